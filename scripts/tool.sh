@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# tool.sh NAME prints the cache directory that holds a tool, and fetches or builds it first if need be.
+# shellcheck source=scripts/cache.sh
+source "$(dirname "$0")/cache.sh"
+
+from_conda() {
+	local dir=$1 client
+	shift
+	client=$(command -v micromamba mamba conda | head -1) || true
+	[[ $client ]] || die "$* comes from conda-forge, and none of micromamba, mamba and conda is on PATH.
+Install one (micromamba is a single file, and needs no set-up) and run this again."
+	say "Fetching $* from conda-forge into $dir"
+	rmdir "$dir"
+	"$client" create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@"
+}
+
+# Installing these packages would start their services, and containerd's would remove Docker's.
+from_debian() {
+	local dir=$1 package
+	shift
+	say "Unpacking Debian's $* into $dir"
+	apt-get --quiet --quiet update
+	cd "$dir"
+	apt-get --quiet -o APT::Sandbox::User=root download "$@"
+	for package in *.deb; do
+		dpkg --extract "$package" .
+		rm "$package"
+	done
+}
+
+sidecars() {
+	say "Building the CSI sidecars that tools/go.mod pins into $1 (a few minutes the first time)"
+	mkdir "$1/bin"
+	go build -C tools -trimpath -ldflags '-s -w' -o "$1/bin/" tool
+}
+
+snapshot_manifests() {
+	local module=github.com/kubernetes-csi/external-snapshotter
+	go mod download -C tools $module/v8 $module/client/v8
+	install -m 644 -t "$1" \
+		"$(go list -C tools -m -f '{{.Dir}}' $module/client/v8)"/config/crd/*.storage.k8s.io_*.yaml \
+		"$(go list -C tools -m -f '{{.Dir}}' $module/v8)"/deploy/kubernetes/snapshot-controller/rbac-*.yaml
+}
+
+debian_root() {
+	say "Making a minimal Debian 12 in $1 with debootstrap (about a minute)"
+	unshare --mount debootstrap --variant=minbase bookworm "$1" | sed --unbuffered --quiet '0~50p'
+	rm -rf "$1"/var/cache/apt/archives/*.deb "$1"/var/lib/apt/lists/*
+}
+
+case ${1:-} in
+helm) cached helm "" from_conda kubernetes-helm=4.2.0 ;;
+kubernetes) cached kubernetes "" from_conda kubernetes-{server,node,client}=1.34.3 ;;
+golangci-lint) cached golangci-lint "" from_conda golangci-lint=2.12.2 ;;
+runtime) cached runtime "" from_debian containerd runc containernetworking-plugins etcd-server ;;
+sidecars) cached sidecars "$(digest tools)" sidecars ;;
+snapshot-manifests) cached snapshot-manifests "$(digest tools)" snapshot_manifests ;;
+debian) cached debian "" debian_root ;;
+*) die "usage: $0 helm|kubernetes|golangci-lint|runtime|sidecars|snapshot-manifests|debian" ;;
+esac
