@@ -16,6 +16,7 @@ var (
 	ErrNoRoom       = errors.New("does not fit here")
 	ErrOutOfRange   = errors.New("size out of range")
 	ErrUnavailable  = errors.New("pool unavailable")
+	ErrPageToken    = errors.New("unknown page token")
 )
 
 type kindError struct {
