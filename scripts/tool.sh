@@ -48,7 +48,29 @@ debian_root() {
 	rm -rf "$1"/var/cache/apt/archives/*.deb "$1"/var/lib/apt/lists/*
 }
 
+guest_kernel() {
+	local dir=$1 init=$PWD/test/harness/vm/init.sh package
+	apt-get --quiet --quiet update
+	package=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2 }') || true
+	[[ $package ]] || die "The VM tests boot Debian's linux-image-amd64, which apt does not offer here: run them on Debian for amd64."
+	mkdir -p "$dir"/{package,root/modules}
+	from_debian "$dir/package" "$package"
+	mv boot/vmlinuz-* "$dir/vmlinuz"
+	[[ -d lib/modules ]] || ln -s usr/lib lib
+	depmod --basedir . "${package#linux-image-}"
+	# crc32c-intel refuses to load on the emulated processor.
+	modprobe --dirname . --set-version "${package#linux-image-}" --config /dev/null --show-depends --all \
+		crc32c_generic virtio_pci 9pnet_virtio 9p loop quota_v2 ext4 xfs |
+		awk '$1 == "insmod" && !/crc32c-intel/ && !seen[$2]++ { printf "%s ../root/modules/%02d.ko\n", $2, NR }' | xargs -L1 cp
+	cd "$dir/root"
+	install -m 755 "$init" init
+	install -m 755 "$(command -v busybox)" busybox
+	find . | cpio --quiet --create --format newc >"$dir/initramfs"
+	rm -rf "$dir"/{package,root}
+}
+
 case ${1:-} in
+kernel) cached kernel "$(digest test/harness/vm/init.sh)" guest_kernel ;;
 helm) cached helm "" from_conda kubernetes-helm=4.2.0 ;;
 kubernetes) cached kubernetes "" from_conda kubernetes-{server,node,client}=1.34.3 ;;
 golangci-lint) cached golangci-lint "" from_conda golangci-lint=2.12.2 ;;
@@ -56,5 +78,5 @@ runtime) cached runtime "" from_debian containerd runc containernetworking-plugi
 sidecars) cached sidecars "$(digest tools)" sidecars ;;
 snapshot-manifests) cached snapshot-manifests "$(digest tools)" snapshot_manifests ;;
 debian) cached debian "" debian_root ;;
-*) die "usage: $0 helm|kubernetes|golangci-lint|runtime|sidecars|snapshot-manifests|debian" ;;
+*) die "usage: $0 kernel|helm|kubernetes|golangci-lint|runtime|sidecars|snapshot-manifests|debian" ;;
 esac

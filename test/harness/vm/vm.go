@@ -1,0 +1,72 @@
+// Package vm runs a package's tests in a QEMU guest with Debian's kernel, for what the host may lack:
+// project quotas, and the right to grow a mounted ext4. The guest has no network, and sees the host's
+// files read-only.
+package vm
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-csi/berth/test/harness/driver"
+	"github.com/berth-csi/berth/test/harness/sandbox"
+)
+
+const guestVariable = "BERTH_GUEST"
+
+// Main is the body of a TestMain. The tests run in the guest, and report as if they ran here.
+// Without root they run here, and sandbox.Dir skips them.
+func Main(m *testing.M) {
+	if os.Geteuid() != 0 || os.Getenv(guestVariable) != "" {
+		sandbox.Main(m)
+	}
+	flag.Parse()
+	sandbox.Run(boot)
+}
+
+func boot(t sandbox.T) {
+	kernel := sandbox.Command(t, filepath.Join(sandbox.Repository(t), "scripts/tool.sh"), "kernel")
+	dir := sandbox.Dir(t)
+	script := filepath.Join(dir, "run.sh")
+	require.NoError(t, os.WriteFile(script, []byte(guestScript(t)), 0o600))
+
+	// Emulation is slower than KVM, but behaves the same on every machine, nested ones included.
+	qemu := exec.Command("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "2G",
+		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
+		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initramfs"),
+		"-append", "console=ttyS0 loglevel=4 panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 guest_script="+script,
+		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+		"-serial", "file:console", "-serial", "stdio", "-serial", "file:status")
+	qemu.Dir, qemu.Stdout, qemu.Stderr = dir, os.Stdout, os.Stderr
+	require.NoError(t, qemu.Run())
+
+	status, err := os.ReadFile(filepath.Join(dir, "status"))
+	require.NoError(t, err)
+	if len(status) == 0 {
+		require.FailNow(t, "the guest ended before its tests did", sandbox.Command(t, "cat", filepath.Join(dir, "console")))
+	}
+	if strings.TrimSpace(string(status)) != "0" {
+		t.FailNow()
+	}
+}
+
+// guestScript runs this test binary with its output on the second serial port and its exit status on the third.
+func guestScript(t sandbox.T) string {
+	binary, err := os.Executable()
+	require.NoError(t, err)
+	words := []string{"env", guestVariable + "=1", "TMPDIR=/dev/shm", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", driver.BinaryVariable + "=" + driver.Binary(t), binary}
+	// The flags left out name files that the guest could not write.
+	for _, name := range []string{"test.run", "test.skip", "test.v", "test.count", "test.timeout", "test.failfast", "test.list"} {
+		words = append(words, "-"+name+"="+flag.Lookup(name).Value.String())
+	}
+	for i, word := range words {
+		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return fmt.Sprintf("stty -F /dev/ttyS1 raw\n%s </dev/null >/dev/ttyS1 2>&1\necho $? >/dev/ttyS2\n", strings.Join(words, " "))
+}
