@@ -12,6 +12,16 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 
 ---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-controller
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: berth/templates/node-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -81,6 +91,32 @@ parameters:
   enforceSize: "false"
 
 ---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-controller
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # csi-resizer sets a PV's size and a claim's status. berth-controller selects a claim's node.
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+---
 # Source: berth/templates/node-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -102,6 +138,19 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch]
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-controller
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-controller}
+subjects:
+  - {kind: ServiceAccount, name: berth-controller, namespace: "berth-system"}
+
 ---
 # Source: berth/templates/node-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -297,6 +346,101 @@ spec:
                   items: [{key: ca.crt, path: ca.crt}]
               - downwardAPI:
                   items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+
+---
+# Source: berth/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth-controller
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: controller
+spec:
+  # Two at once could each promise the same space to a growth.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/component: controller
+      annotations:
+        kubectl.kubernetes.io/default-container: berth-controller
+    spec:
+      serviceAccountName: berth-controller
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: berth-controller
+          image: "localhost/berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [berth-controller]
+          args:
+            - --endpoint=unix:///csi/csi.sock
+            - --namespace=berth-system
+            - --http-endpoint=:9808
+            - --snapshots=false
+            - -v=0
+          ports:
+            - {name: health, containerPort: 9808}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: socket, mountPath: /csi}
+        - name: csi-resizer
+          image: "registry.k8s.io/sig-storage/csi-resizer:v2.3.1"
+          args:
+            - --csi-address=/csi/csi.sock
+            - --timeout=1m
+            # Volumes grow while in use, so there is no need to watch every pod.
+            - --handle-volume-inuse-error=false
+            - --feature-gates=VolumeAttributesClass=false
+            # Also how often a growth that did not fit is tried again.
+            - --retry-interval-max=30s
+            - --kube-api-qps=50
+            - --kube-api-burst=100
+          resources:
+            requests:
+              cpu: 10m
+              memory: 48Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: socket, mountPath: /csi}
+      volumes:
+        - name: socket
+          emptyDir: {}
 
 ---
 # Source: berth/templates/csidriver.yaml

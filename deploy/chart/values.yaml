@@ -48,6 +48,22 @@ snapshots:
   deletionPolicy: Delete
   parameters: {}
 
+# Holds each node's sidecars to that node's own objects.
+admissionPolicy:
+  enabled: true
+
+# The first two need the Prometheus Operator. The labels are those that it, or Grafana, selects by.
+monitoring:
+  podMonitor:
+    enabled: false
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 node:
   # No memory limit: a copy's page cache is charged to the driver, and so is e2fsck.
   resources:

@@ -1,0 +1,104 @@
+package steer
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-csi/berth/internal/cluster/notice"
+	"github.com/berth-csi/berth/internal/cluster/objects"
+	"github.com/berth-csi/berth/internal/volume"
+)
+
+// selectNode has a waiting claim's volume made on a node. The reason completes "because".
+// It never replaces another choice: two nodes could then both make the volume, and one would leak.
+func (p *pass) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, node, reason string) {
+	if p.cluster.ClassToProvision(claim) == nil {
+		return
+	}
+	last, steered := p.lastAttempt(claim)
+	if chosen := claim.Annotations[objects.SelectedNode]; chosen != "" {
+		if chosen != node && !steered {
+			p.board.Warn(claim, notice.SchedulerWonRace, "the scheduler chose %s first, but the volume belongs on %s because %s. If %s refuses it, Berth sends it there", chosen, node, reason, chosen)
+		}
+		return
+	}
+	if steered && !p.mayRetry(ctx, claim, node, reason, last) {
+		return
+	}
+	err := p.annotate(ctx, claim, node)
+	switch {
+	case err == nil:
+		p.attempts.Set(claim.UID, last.next(claim.ResourceVersion), forgetAfter)
+		p.board.Tell(claim, notice.Steered, "the volume goes on %s because %s", node, reason)
+	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
+		// After a conflict, the claim's newer version brings another pass.
+		p.errors = append(p.errors, err)
+	}
+}
+
+func (s *steerer) lastAttempt(claim *corev1.PersistentVolumeClaim) (attempt, bool) {
+	value, _ := s.attempts.Get(claim.UID)
+	last, found := value.(attempt)
+	return last, found
+}
+
+func (p *pass) mayRetry(ctx context.Context, claim *corev1.PersistentVolumeClaim, node, reason string, last attempt) bool {
+	if claim.ResourceVersion == last.version {
+		// The mirror has yet to see the annotation.
+		return false
+	}
+	if last.refusedAt.IsZero() {
+		last.refusedAt = time.Now()
+		p.attempts.Set(claim.UID, last, forgetAfter)
+		p.explainRefusal(ctx, claim, node, reason)
+	}
+	remaining := last.remaining(time.Now())
+	if remaining > 0 {
+		p.againWithin(remaining)
+	}
+	return remaining <= 0
+}
+
+func (s *steerer) annotate(ctx context.Context, claim *corev1.PersistentVolumeClaim, node string) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: claim.ResourceVersion,
+		Annotations:     map[string]string{objects.SelectedNode: node},
+	}})
+	if err != nil {
+		return err
+	}
+	_, err = s.claims.PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+func (s *steerer) explainRefusal(ctx context.Context, claim *corev1.PersistentVolumeClaim, node, reason string) {
+	why := "it was refused there: the claim's ProvisioningFailed event says why"
+	if shortage := s.shortage(ctx, claim, node); shortage != "" {
+		why = shortage
+	}
+	s.board.Warn(claim, notice.NoRoomAtSource, "the volume can only go on %s because %s, and %s. Berth keeps trying", node, reason, why)
+}
+
+// shortage returns what the node's pools lack for a claim, or "" if that cannot be told.
+func (s *steerer) shortage(ctx context.Context, claim *corev1.PersistentVolumeClaim, node string) string {
+	storageClass := s.cluster.ClassToProvision(claim)
+	if storageClass == nil {
+		return ""
+	}
+	class, classErr := volume.ParseClass(storageClass.Parameters)
+	pools, err := s.drivers.Pools(ctx, node)
+	if classErr != nil || err != nil {
+		return ""
+	}
+	largest, refusal := objects.Room(class, pools)
+	if size := objects.RequestedSize(claim); refusal == "" && size > largest {
+		return "it needs " + volume.FormatSize(size) + " where " + volume.FormatSize(largest) + " is free: free space there, or use a class with another of its pools"
+	}
+	return refusal
+}
