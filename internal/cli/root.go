@@ -4,6 +4,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,6 +66,20 @@ func rootCommand(s *session) *cobra.Command {
 	root.AddCommand(
 		statusCommand(s),
 		volumesCommand(s),
+		releaseCommand(s),
+		adoptCommand(s),
+		pruneCommand(s),
+		fsckCommand(s),
 	)
 	return root
+}
+
+// needs checks the number of arguments, and says what they are for.
+func needs(what string, least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("name %s: %s", what, command.UseLine())
+		}
+		return nil
+	}
 }

@@ -104,7 +104,7 @@ func volumeRows(picture *survey.Survey) []volumeRow {
 			continue
 		}
 		row := volumeRow{
-			Node: objects.PinnedTo(pv), Pool: pv.Spec.CSI.VolumeAttributes["pool"], Size: pv.Spec.Capacity.Storage().Value(),
+			Node: objects.PinnedTo(pv), Pool: survey.PoolName(pv), Size: pv.Spec.Capacity.Storage().Value(),
 			Health: absentHealth(picture, pv), ID: pv.Spec.CSI.VolumeHandle,
 		}
 		if node := picture.Home(pv); node != nil {

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,4 +125,11 @@ func (n *Node) findPool(wanted func(report.Pool) bool) (report.Pool, bool) {
 // Missing reports whether a pool's disk is absent, as opposed to there and unusable.
 func Missing(pool report.Pool) bool {
 	return slices.ContainsFunc(pool.Problems, func(p volume.Problem) bool { return p.Reason == volume.PoolMissing })
+}
+
+// PoolName returns the name that a Berth PV's pool had when the PV was made. A PV that was written
+// by hand may not say, and then the pool's ID stands in.
+func PoolName(pv *corev1.PersistentVolume) string {
+	id, _ := volume.ParseID(pv.Spec.CSI.VolumeHandle)
+	return cmp.Or(pv.Spec.CSI.VolumeAttributes["pool"], string(id.Pool))
 }
