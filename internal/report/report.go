@@ -32,6 +32,8 @@ type Pool struct {
 	Present    bool          `json:"present"`
 	Filesystem string        `json:"filesystem,omitempty"`
 	OnNodeDisk bool          `json:"onNodeDisk"`
+	// Disk is the filesystem's device number, and so the same for pools that share their space.
+	Disk string `json:"disk,omitempty"`
 
 	// Size and Used are those of the whole filesystem.
 	Size     int64 `json:"size"`

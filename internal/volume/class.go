@@ -158,7 +158,7 @@ func checkKeys(parameters map[string]string, valid ...string) error {
 			continue
 		}
 		if clean(key) == "fstype" {
-			return Invalid("unknown parameter %q: write %sfstype; the others are %s", key, standardPrefix, strings.Join(valid, ", "))
+			return Invalid("unknown parameter %.80q: write %sfstype; the others are %s", key, standardPrefix, strings.Join(valid, ", "))
 		}
 		return Invalid("unknown parameter %.80q: the valid ones are %s (letter case matters) and %s*", key, strings.Join(valid, ", "), standardPrefix)
 	}

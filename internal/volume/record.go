@@ -32,6 +32,8 @@ type Record struct {
 	Size        int64      `json:"size"`
 	// RequestedSize is Size before rounding, and so the least that a restore may ask for.
 	RequestedSize int64 `json:"requestedSize"`
+	// SinglePod is set if the claim was ReadWriteOncePod, which binds only to such a PV.
+	SinglePod bool `json:"singlePod,omitempty"`
 	// Project is the quota project of a directory volume that keeps to its size.
 	Project uint32 `json:"project,omitempty"`
 	// Source is the ID of the volume or snapshot that this is a copy of.

@@ -1,0 +1,102 @@
+package filesystem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Condition is what is wrong with a filesystem.
+type Condition struct {
+	// Unrecognised is set if the superblock is not of the expected kind.
+	Unrecognised bool
+	// Errors is set if the kernel has found damage.
+	Errors bool
+	// Aborted is set if it takes no more writes.
+	Aborted bool
+}
+
+// ConditionOfImage reads what the superblock in an image says.
+func ConditionOfImage(kind Kind, image string) (Condition, error) {
+	super, err := readSuperblock(image)
+	if err != nil {
+		return Condition{}, err
+	}
+	if !super.is(kind) {
+		return Condition{Unrecognised: true}, nil
+	}
+	return Condition{Errors: kind == Ext4 && super.short(ext4State)&ext4StateErrors != 0}, nil
+}
+
+// ConditionOfMount asks the kernel about the filesystem that holds dir. It writes nothing.
+func ConditionOfMount(kind Kind, dir string) Condition {
+	var status unix.Stat_t
+	if errors.Is(unix.Stat(dir, &status), unix.EIO) {
+		return Condition{Aborted: true}
+	}
+	switch kind {
+	case Ext4:
+		return conditionOfExt4(dir, status.Dev)
+	case XFS:
+		root, err := os.Open(dir)
+		if err != nil {
+			return Condition{Aborted: errors.Is(err, unix.EIO)}
+		}
+		defer root.Close()
+		var geometry xfsGeometry
+		return Condition{Errors: ioctl(root, "read the geometry", ioctlXFSGeometry, &geometry) == nil && geometry.sick != 0}
+	}
+	return Condition{}
+}
+
+func conditionOfExt4(dir string, device uint64) Condition {
+	link, _ := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))
+	name := filepath.Base(link)
+	count, _ := os.ReadFile(filepath.Join("/sys/fs/ext4", name, "errors_count"))
+	options, _ := os.ReadFile(filepath.Join("/proc/fs/ext4", name, "options"))
+	// Older kernels turn an aborted ext4 "ro", and show a shutdown only by failing calls such as this one.
+	_, err := unix.Getxattr(dir, "trusted.berth", nil)
+	stopped := func(option string) bool { return option == "ro" || option == "emergency_ro" || option == "shutdown" }
+	return Condition{
+		Errors:  len(count) > 0 && string(count) != "0\n",
+		Aborted: errors.Is(err, unix.EIO) || slices.ContainsFunc(strings.Fields(string(options)), stopped),
+	}
+}
+
+// Exit codes of the checkers.
+const (
+	e2fsckMended     = 1
+	e2fsckDamaged    = 4
+	e2fsckFailed     = 8
+	xfsRepairDamaged = 1
+	xfsRepairHasLog  = 2
+)
+
+// Check checks an unmounted filesystem, and reports whether it is left without errors. Unless told to
+// repair it changes nothing. A repair never throws an XFS log away.
+func Check(ctx context.Context, kind Kind, device string, repair bool) (clean bool, output string, err error) {
+	argv := []string{"e2fsck", "-f", "-n", device}
+	switch {
+	case kind == Ext4 && repair:
+		argv = []string{"e2fsck", "-f", "-y", device}
+	case kind == XFS && repair:
+		argv = []string{"xfs_repair", device}
+	case kind == XFS:
+		argv = []string{"xfs_repair", "-n", device}
+	}
+	output, err = run(ctx, "", argv...)
+	switch code := exitCode(err); {
+	case code == 0 || kind == Ext4 && code == e2fsckMended:
+		return true, output, nil
+	case kind == Ext4 && code > 0 && code&(e2fsckDamaged|e2fsckFailed) != 0,
+		kind == XFS && (code == xfsRepairDamaged || code == xfsRepairHasLog):
+		return false, output, nil
+	}
+	return false, output, err
+}

@@ -1,0 +1,86 @@
+package filesystem
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+)
+
+// What Linux 5.10 mounts, whatever a newer mkfs would choose.
+const (
+	ext4Features = "none,has_journal,ext_attr,resize_inode,dir_index,filetype,extent,64bit,flex_bg," +
+		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum"
+	xfsFeatureFile = "/usr/share/xfsprogs/mkfs/lts_5.10.conf"
+)
+
+// xfsFeatures turns the list that each xfsprogs ships for Linux 5.10 into flags. mkfs.xfs could read
+// the file itself, but Debian 12's has nrext64 in the wrong section.
+var xfsFeatures = sync.OnceValues(func() ([]string, error) {
+	text, err := os.ReadFile(xfsFeatureFile)
+	if err != nil {
+		return nil, fmt.Errorf("XFS volumes need xfsprogs 5.15 or later: %w", err)
+	}
+	// Linux 5.10 has bigtime, without which timestamps end in 2038.
+	flags, section := []string{"-m", "bigtime=1", "-i", "nrext64=0"}, ""
+	for line := range strings.Lines(string(text)) {
+		line = strings.TrimSpace(line)
+		name, _, isOption := strings.Cut(line, "=")
+		switch {
+		case len(line) > 1 && line[0] == '[':
+			section = "-" + line[1:2]
+		case isOption && line[0] != '#' && name != "bigtime" && name != "nrext64":
+			flags = append(flags, section, line)
+		}
+	}
+	return flags, nil
+})
+
+// Format makes an empty filesystem that anyone can write to, in a file that reads as zeros. It punches no holes.
+func Format(ctx context.Context, kind Kind, image string) error {
+	if kind == XFS {
+		return formatXFS(ctx, image)
+	}
+	_, err := run(ctx, "", "mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-T", "default", "-m", "0", "-e", "remount-ro",
+		"-O", ext4Features, "-E", "nodiscard,assume_storage_prezeroed=1", image)
+	if err != nil {
+		return err
+	}
+	// initdb refuses a directory that holds lost+found. e2fsck makes it again when it needs it.
+	return editExt4(ctx, image, "rmdir lost+found\nset_inode_field / mode 040777\n")
+}
+
+func formatXFS(ctx context.Context, image string) error {
+	features, err := xfsFeatures()
+	if err != nil {
+		return err
+	}
+	const emptyRoot = "none\n0 0\nd--777 0 0\n$\n"
+	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", "/proc/self/fd/0"}, features...)
+	_, err = run(ctx, emptyRoot, append(argv, image)...)
+	return err
+}
+
+func editExt4(ctx context.Context, image, commands string) error {
+	output, err := run(ctx, commands, "debugfs", "-w", "-f", "-", image)
+	if err != nil {
+		return err
+	}
+	// debugfs exits with 0 whatever happens. When all is well it prints its version and echoes the commands.
+	for line := range strings.Lines(output) {
+		if !strings.HasPrefix(line, "debugfs ") && !strings.Contains(commands, strings.TrimSpace(strings.TrimPrefix(line, "debugfs:"))) {
+			return fmt.Errorf("debugfs: %s", strings.TrimSpace(line))
+		}
+	}
+	return nil
+}
+
+// MountOptions are the options that every mount of the kind needs.
+func MountOptions(kind Kind) []string {
+	if kind == XFS {
+		// A copy has its source's UUID, and must mount beside it.
+		return []string{"nouuid"}
+	}
+	return nil
+}

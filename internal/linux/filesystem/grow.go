@@ -1,0 +1,94 @@
+package filesystem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+)
+
+const blockBytes = 4096
+
+// GrowMounted grows the filesystem that holds root to size, under its journal. It never shrinks it.
+func GrowMounted(kind Kind, root *os.File, size int64) error {
+	blocks := uint64(size / blockBytes)
+	if kind == Ext4 {
+		if err := ioctl(root, "grow", ioctlExt4Resize, &blocks); err != nil {
+			return err
+		}
+	} else {
+		var geometry xfsGeometry
+		if err := ioctl(root, "read the geometry", ioctlXFSGeometry, &geometry); err != nil {
+			return err
+		}
+		// XFS leaves out a last allocation group of under 64 blocks, and older kernels refuse what then is no growth.
+		const smallestGroup = 64
+		if blocks < geometry.blocks+smallestGroup {
+			return nil
+		}
+		request := struct {
+			blocks          uint64
+			inodePercentage uint32
+		}{blocks, geometry.inodePercentage}
+		if err := ioctl(root, "grow", ioctlXFSGrow, &request); err != nil {
+			return err
+		}
+	}
+	// The new size is in the journal, which only a sync of the whole filesystem is sure to commit.
+	return SyncAll(root)
+}
+
+// PrepareExt4Growth checks that an unmounted ext4 is sound, and that it can grow to size with no data
+// being moved: an interruption of that could not be mended.
+func PrepareExt4Growth(ctx context.Context, device string, size int64) error {
+	// -p replays the journal, and mends only what loses nothing.
+	if err := e2fsck(ctx, "-p", device); err != nil {
+		return err
+	}
+	super, err := readSuperblock(device)
+	if err != nil {
+		return err
+	}
+	if limit := super.ext4GrowthLimit(); size > limit {
+		return fmt.Errorf("this ext4 can grow past %d bytes only while mounted, which needs CAP_SYS_RESOURCE", limit)
+	}
+	return nil
+}
+
+// GrowExt4 grows an unmounted ext4 to fill its device. It runs to its end even if this process does not.
+func GrowExt4(device string) error {
+	cmd := exec.Command("resize2fs", device)
+	// Left to itself it zeroes the new inode tables, which are zeros already.
+	cmd.Env = append(os.Environ(), "RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1")
+	_, err := finish(cmd)
+	return err
+}
+
+// MendExt4Growth mends the bookkeeping that an interrupted GrowExt4 left half done. No file is at stake:
+// the filesystem was sound just before, and growing moved none.
+func MendExt4Growth(ctx context.Context, device string) error { return e2fsck(ctx, "-y", device) }
+
+func e2fsck(ctx context.Context, mode, device string) error {
+	_, err := run(ctx, "", "e2fsck", "-f", mode, device)
+	if exitCode(err) == e2fsckMended {
+		return nil
+	}
+	return err
+}
+
+// exitCode is -1 for a program that did not exit by itself.
+func exitCode(err error) int {
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	return -1
+}
+
+// SyncAll writes out the whole filesystem that holds root.
+func SyncAll(root *os.File) error { return os.NewSyscallError("syncfs", unix.Syncfs(int(root.Fd()))) }

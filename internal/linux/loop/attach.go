@@ -1,0 +1,127 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options say how to attach a file.
+type Options struct {
+	// Label is shown by the device's status in place of the file's name.
+	Label    string
+	ReadOnly bool
+	// Keep leaves the device attached after its last user has closed it, until Detach.
+	Keep bool
+}
+
+const attachAttempts = 64
+
+// Attach returns a device for the file, with direct I/O and no discards. A file never gets a second
+// device of one kind: if it has one, that is returned.
+func (x *Index) Attach(path string, options Options) (*Device, error) {
+	found, err := x.Find(path)
+	if err != nil {
+		return nil, err
+	}
+	device := found.Pick(options.ReadOnly)
+	for _, other := range found {
+		if other != device {
+			other.Close()
+		}
+	}
+	if device == nil {
+		if device, err = x.attachNew(path, options); err != nil {
+			return nil, err
+		}
+	}
+	// A device that was found may be one whose process died before this step.
+	if err = device.secure(); err == nil && options.Keep {
+		err = device.keep()
+	}
+	if err != nil {
+		device.Close()
+		return nil, err
+	}
+	return device, nil
+}
+
+func (x *Index) attachNew(path string, options Options) (*Device, error) {
+	config := unix.LoopConfig{Size: sectorBytes}
+	copy(config.Info.File_name[:unix.LO_NAME_SIZE-1], options.Label)
+	config.Info.Flags = unix.LO_FLAGS_DIRECT_IO
+	mode := os.O_RDWR
+	if options.ReadOnly {
+		mode = os.O_RDONLY
+		config.Info.Flags |= unix.LO_FLAGS_READ_ONLY
+	}
+	if !options.Keep {
+		config.Info.Flags |= unix.LO_FLAGS_AUTOCLEAR
+	}
+	file, err := os.OpenFile(path, mode|unix.O_DIRECT|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	config.Fd = uint32(file.Fd())
+
+	for range attachAttempts {
+		var n Number
+		if n, err = x.numbers.take(); err != nil {
+			return nil, err
+		}
+		var device *Device
+		if device, err = configure(n, &config); err == nil {
+			x.remember(device.backing(), n)
+			return device, nil
+		}
+		// Another program may have taken the device or removed it.
+		defer x.numbers.giveBack(n)
+		if !errors.Is(err, unix.EBUSY) && !unattached(err) {
+			break
+		}
+	}
+	return nil, fmt.Errorf("attaching %s, which needs the host's /dev: %w", path, err)
+}
+
+func configure(n Number, config *unix.LoopConfig) (*Device, error) {
+	node, err := os.OpenFile(n.Path(), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer node.Close()
+	if err := unix.IoctlLoopConfigure(int(node.Fd()), config); err != nil {
+		return nil, &os.PathError{Op: "configure", Path: n.Path(), Err: err}
+	}
+	return open(n)
+}
+
+// Detach detaches a file's devices. Each goes once its last user has closed it.
+func (x *Index) Detach(path string) error {
+	found, err := x.Known(path)
+	for _, device := range found {
+		err = errors.Join(err, device.detach())
+	}
+	found.Close()
+	return err
+}
+
+// Settle waits up to patience for a file's devices to detach, since udev opens each for a moment, and
+// reports whether they have.
+func (x *Index) Settle(path string, patience time.Duration) (bool, error) {
+	deadline := time.Now().Add(patience)
+	for pause := 200 * time.Microsecond; ; pause *= 2 {
+		found, err := x.Find(path)
+		found.Close()
+		if err != nil || len(found) == 0 {
+			return err == nil, err
+		}
+		if time.Until(deadline) <= 0 {
+			return false, nil
+		}
+		time.Sleep(min(pause, time.Until(deadline)))
+	}
+}

@@ -1,0 +1,168 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrForeign says that a file is attached to a loop device that this package did not make.
+var ErrForeign = errors.New("attached by another program")
+
+// Index finds the loop devices of a file without a search. It is only a hint: every answer is checked
+// with the kernel. Callers make one change to a file's devices at a time.
+type Index struct {
+	numbers *numbers
+	mu      sync.Mutex
+	devices map[fileID][]Number
+}
+
+// NewIndex indexes the devices that earlier processes left attached, and takes over their idle ones.
+func NewIndex() (*Index, error) {
+	x := &Index{numbers: newNumbers(), devices: map[fileID][]Number{}}
+	all, err := existing()
+	for _, n := range slices.DeleteFunc(all, func(n Number) bool { return !n.Reserved() }) {
+		if device, err := open(n); err == nil {
+			x.remember(device.backing(), n)
+			device.Close()
+		} else if unattached(err) {
+			x.numbers.giveBack(n)
+		}
+	}
+	return x, err
+}
+
+// Close removes the idle devices. Attached ones outlive the process.
+func (x *Index) Close() { x.numbers.removeIdle(0) }
+
+// Devices are the open devices of one file.
+type Devices []*Device
+
+// Close closes them all.
+func (all Devices) Close() {
+	for _, device := range all {
+		device.Close()
+	}
+}
+
+// Pick returns the read-only device or the writable one, or nil.
+func (all Devices) Pick(readOnly bool) *Device {
+	for _, device := range all {
+		if device.ReadOnly() == readOnly {
+			return device
+		}
+	}
+	return nil
+}
+
+// Known opens the devices of a file that this package attached. It is safe beside a change.
+func (x *Index) Known(path string) (Devices, error) {
+	file, err := identify(path)
+	if err != nil {
+		return nil, err
+	}
+	return x.known(file)
+}
+
+func (x *Index) known(file fileID) (Devices, error) {
+	x.mu.Lock()
+	candidates := slices.Clone(x.devices[file])
+	x.mu.Unlock()
+	var found Devices
+	for _, n := range candidates {
+		device, err := open(n)
+		switch {
+		case err == nil && device.backing() == file:
+			found = append(found, device)
+		case err == nil:
+			device.Close()
+		case !unattached(err):
+			found.Close()
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// Find opens all the devices of a file. It fails with ErrForeign if another program can write through one.
+func (x *Index) Find(path string) (Devices, error) {
+	file, err := identify(path)
+	if err != nil {
+		return nil, err
+	}
+	found, err := x.known(file)
+	if err != nil {
+		return nil, err
+	}
+	x.forgetAllBut(file, found)
+	if len(found) > 0 || !openElsewhere(path) {
+		return found, nil
+	}
+	if err := x.search(path, file); err != nil {
+		return nil, err
+	}
+	return x.known(file)
+}
+
+// openElsewhere errs towards true. The kernel grants a write lease only on a file that nothing else has open.
+func openElsewhere(path string) bool {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
+		return true
+	}
+	// Closing would not end the lease while a child that is about to exec shares the descriptor.
+	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	return false
+}
+
+func (x *Index) search(path string, file fileID) error {
+	all, err := existing()
+	for _, n := range all {
+		device, err := open(n)
+		if err != nil {
+			// Its file cannot be examined, unlike this one.
+			continue
+		}
+		device.Close()
+		switch {
+		case device.backing() != file:
+		case n.Reserved():
+			x.remember(file, n)
+		default:
+			return fmt.Errorf("%s is %w: unmount %s and run \"losetup -d %[3]s\"", path, ErrForeign, n.Path())
+		}
+	}
+	return err
+}
+
+func (x *Index) remember(file fileID, n Number) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !slices.Contains(x.devices[file], n) {
+		x.devices[file] = append(x.devices[file], n)
+	}
+}
+
+// forgetAllBut frees the numbers of a file's devices that have detached.
+func (x *Index) forgetAllBut(file fileID, attached Devices) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.devices[file] = slices.DeleteFunc(x.devices[file], func(n Number) bool {
+		gone := !slices.ContainsFunc(attached, func(d *Device) bool { return d.Number == n })
+		if gone {
+			x.numbers.giveBack(n)
+		}
+		return gone
+	})
+	if len(x.devices[file]) == 0 {
+		delete(x.devices, file)
+	}
+}
