@@ -1,6 +1,7 @@
 VERSION := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 IMAGE ?= localhost/berth:$(VERSION)
 PLATFORM ?=
+DIST ?= dist
 ARGS ?=
 
 SHELL := bash
@@ -31,12 +32,11 @@ manifests: ## Render deploy/berth.yaml from the chart
 	@manifest=$$($(RENDER)) && echo "$$manifest" >deploy/berth.yaml
 
 dist: ## Build the plugin for Linux, macOS and Windows, and package the chart, into dist/
-	rm -rf dist
 	for platform in $(or $(PLATFORM),{linux,darwin}/{amd64,arm64} windows/amd64); do \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o "dist/$${platform/\//-}/" ./cmd/kubectl-berth; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o "$(DIST)/$${platform/\//-}/" ./cmd/kubectl-berth; \
 	done
-	$(HELM) package deploy/chart --destination dist
-	cd dist && sha256sum */* *.tgz >SHA256SUMS
+	$(HELM) package deploy/chart --destination '$(DIST)'
+	cd '$(DIST)' && sha256sum */* *.tgz >SHA256SUMS
 
 lint: packages ## Check the Go code, the scripts, the chart and deploy/berth.yaml
 	"$$(scripts/tool.sh golangci-lint)/bin/golangci-lint" run ./...

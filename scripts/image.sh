@@ -39,10 +39,10 @@ busybox_image() {
 	archive "$@"
 }
 
-locker_image() {
+program_image() {
 	busybox_root "$1/root"
-	go build -trimpath -o "$1/root/bin/locker" ./test/cmd/locker
-	archive "$1" localhost/locker:test
+	go build -trimpath -o "$1/root/bin/" "./test/cmd/$2"
+	archive "$1" "localhost/$2:test"
 }
 
 # The tag is the module's version, so the cluster fails if the chart names another.
@@ -107,7 +107,7 @@ root_image() {
 case ${1:-} in
 busybox) dir=$(cached busybox-image "" busybox_image docker.io/library/busybox:latest --cmd sh) ;;
 pause) dir=$(cached pause-image "" busybox_image localhost/pause:test --entrypoint '["/bin/sh", "-c", "sleep 2147483647 & wait"]') ;;
-locker) dir=$(cached locker-image "$(digest test/cmd/locker)" locker_image) ;;
+locker | writer) dir=$(cached "$1-image" "$(digest "test/cmd/$1")" program_image "$1") ;;
 csi-provisioner | csi-resizer | csi-snapshotter | snapshot-controller)
 	sidecars=$(scripts/tool.sh sidecars)
 	dir=$(cached "$1-image" "" sidecar_image "$sidecars/bin/$1")
@@ -121,6 +121,6 @@ berth)
 	dir=$(cached berth-image "$sources" berth_image "$(sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)")
 	;;
 root) dir=$(cached root-image "$(digest "$3")" root_image "$2" "$3") ;;
-*) die "usage: $0 berth|busybox|pause|locker|postgres|csi-provisioner|csi-resizer|csi-snapshotter|snapshot-controller" ;;
+*) die "usage: $0 berth|busybox|pause|locker|writer|postgres|csi-provisioner|csi-resizer|csi-snapshotter|snapshot-controller" ;;
 esac
 echo "$dir/image.tar"

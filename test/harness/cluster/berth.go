@@ -145,15 +145,23 @@ func (n *Node) DriverPod(t T) *corev1.Pod {
 // kubelet delays that by 10 s and more from the second time on for one pod.
 func (n *Node) KillDriver(t T) {
 	t.Helper()
-	container := func() string {
-		statuses := n.DriverPod(t).Status.ContainerStatuses
-		i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == "berth" })
-		require.NotEqual(t, -1, i, "the driver has not started")
-		return filepath.Base(statuses[i].ContainerID)
-	}
-	killed := container()
-	Output(t, n.Command("ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", killed))
-	Wait(t, "a new driver on "+n.Name, func(context.Context) error { return Expect(container() != killed, "there is none") })
+	killed := n.driverContainer(t)
+	n.SignalDriver(t, "SIGKILL")
+	Wait(t, "a new driver on "+n.Name, func(context.Context) error { return Expect(n.driverContainer(t) != killed, "there is none") })
+}
+
+// SignalDriver sends the node's driver a signal such as SIGSTOP.
+func (n *Node) SignalDriver(t T, signal string) {
+	t.Helper()
+	Output(t, n.Command("ctr", "--namespace=k8s.io", "tasks", "kill", "--signal", signal, n.driverContainer(t)))
+}
+
+func (n *Node) driverContainer(t T) string {
+	t.Helper()
+	statuses := n.DriverPod(t).Status.ContainerStatuses
+	i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == "berth" })
+	require.NotEqual(t, -1, i, "the driver has not started")
+	return filepath.Base(statuses[i].ContainerID)
 }
 
 // Capacity returns what the scheduler is told that the node has left for a class, in bytes.

@@ -17,6 +17,8 @@ const (
 	Postgres = "localhost/postgres:15"
 	// Locker is loaded as "locker". It is Busybox with test/cmd/locker.
 	Locker = "localhost/locker:test"
+	// Writer is loaded as "writer". It is Busybox with test/cmd/writer.
+	Writer = "localhost/writer:test"
 )
 
 // LoadImage gives every worker an image that scripts/image.sh knows, unless it has it.

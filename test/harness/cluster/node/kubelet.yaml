@@ -14,5 +14,7 @@ makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/flex
 # No image can be pulled again.
 imageGCHighThresholdPercent: 100
+# Nothing answers there, but without it every pod gets a warning.
+clusterDNS: [10.96.0.10]
 nodeLeaseDurationSeconds: 12
 volumeStatsAggPeriod: 5s
