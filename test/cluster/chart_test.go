@@ -22,17 +22,17 @@ func helmTemplate(t *testing.T, values string) *exec.Cmd {
 func TestTheChartRefusesMistakesByName(t *testing.T) {
 	t.Parallel()
 	for values, complaint := range map[string]string{
-		"kubeletdir: /var/lib/k0s/kubelet":                       "kubeletdir",
-		"kubeletDir: var/lib/kubelet":                            "kubeletDir",
-		"image: {repo: example/berth}":                           "repo",
-		"pools: {fast: {path: /mnt/fast, headrom: 1Gi}}":         "headrom",
-		"pools: {fast: {path: /mnt/fast, hostMount: /srv}}":      "or a directory above it",
-		"pools: {fast: {path: /usr/local/berth}}":                "would hide the driver's own files",
-		"pools: {default: null}":                                 "no pool is left",
-		"classes: [{name: a, parameters: {backnd: loop}}]":       "backnd",
-		"classes: [{name: a, fsType: ntfs}]":                     "fsType",
-		"nodeGroups: [{name: a, selector: {disks: nvme}}]":       "selector",
-		"snapshots: {enable: true}":                              "enable",
+		"kubeletdir: /var/lib/k0s/kubelet":                     "kubeletdir",
+		"kubeletDir: var/lib/kubelet":                          "kubeletDir",
+		"image: {repo: example/berth}":                         "repo",
+		"pools: {fast: {path: /mnt/fast, headrom: 1Gi}}":       "headrom",
+		"pools: {fast: {path: /mnt/fast, hostMount: /srv}}":    "or a directory above it",
+		"pools: {fast: {path: /usr/local/berth}}":              "would hide the driver's own files",
+		"pools: {default: null}":                               "no pool is left",
+		"classes: [{name: a, parameters: {backnd: loop}}]":     "backnd",
+		"classes: [{name: a, fsType: ntfs}]":                   "fsType",
+		"nodeGroups: [{name: a, selector: {disks: nvme}}]":     "selector",
+		"snapshots: {enable: true}":                            "enable",
 		"sidecars: {provisioner: {extraargs: [--timeout=1m]}}": "extraargs",
 	} {
 		result := cluster.Try(t, helmTemplate(t, values))
@@ -44,13 +44,13 @@ func TestTheChartRefusesMistakesByName(t *testing.T) {
 func TestTheChartTakesValuesAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
 	for values, rendered := range map[string]string{
-		"pools: {fast: {path: /mnt/nvme/berth/}}":                                   `"--pool=fast=/mnt/nvme/berth"`,
-		"pools: {fast: {path: /mnt/nvme/berth}}":                                    `"--own-disk=fast"`,
-		"pools: {fast: {path: /mnt/my disk}}":                                       `"--pool=fast=/mnt/my disk"`,
-		"pools: {default: {headroom: 5000000000}}":                                  `"--headroom=default=5000000000"`,
-		"pools: {default: {headroom: 0}}":                                           `"--headroom=default=0"`,
+		"pools: {fast: {path: /mnt/nvme/berth/}}":                                    `"--pool=fast=/mnt/nvme/berth"`,
+		"pools: {fast: {path: /mnt/nvme/berth}}":                                     `"--own-disk=fast"`,
+		"pools: {fast: {path: /mnt/my disk}}":                                        `"--pool=fast=/mnt/my disk"`,
+		"pools: {default: {headroom: 5000000000}}":                                   `"--headroom=default=5000000000"`,
+		"pools: {default: {headroom: 0}}":                                            `"--headroom=default=0"`,
 		"classes: [{name: a, parameters: {backend: directory, enforceSize: false}}]": `enforceSize: "false"`,
-		"image: {tag: 20270104}":                                                    `"localhost/berth:20270104"`,
+		"image: {tag: 20270104}":                                                     `"localhost/berth:20270104"`,
 	} {
 		assert.Contains(t, cluster.Output(t, helmTemplate(t, values)), rendered, values)
 	}

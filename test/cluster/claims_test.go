@@ -85,7 +85,9 @@ func TestARetainedVolumeOutlivesItsClaimAndIsBoundAgain(t *testing.T) {
 	ns.Run(cluster.Pod("old", "", ns.CreateClaim(cluster.Claim("old", "berth-retain", "32Mi"))))
 	ns.Sh("old", "echo kept >/old/note")
 	volume := ns.WaitBound("old").Name
-	t.Cleanup(func() { c.Kubectl(t, "patch", "pv", volume, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`) })
+	t.Cleanup(func() {
+		c.Kubectl(t, "patch", "pv", volume, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
+	})
 	ns.DeletePod("old")
 	ns.Kubectl("delete", "persistentvolumeclaim", "old")
 	c.Kubectl(t, "wait", "pv/"+volume, "--for=jsonpath={.status.phase}=Released", "--timeout="+cluster.Patience.String())

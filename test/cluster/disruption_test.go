@@ -115,4 +115,3 @@ func TestAClaimDeletedDuringItsCreationLeavesNothing(t *testing.T) {
 		return cluster.Expect(left == "", "left: %s", left)
 	})
 }
-
