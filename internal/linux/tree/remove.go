@@ -86,10 +86,8 @@ func (r *remover) unlink(dir int, name string, flags int) error {
 }
 
 func (r *remover) survives(err error) bool {
-	switch {
-	case changed(err):
-		r.progressed = true
-	case r.failure == nil && !errors.Is(err, unix.ENOTEMPTY):
+	// Those two are for the next pass to settle.
+	if r.failure == nil && !changed(err) && !errors.Is(err, unix.ENOTEMPTY) {
 		r.failure = err
 	}
 	return true
