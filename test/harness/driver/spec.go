@@ -2,6 +2,8 @@ package driver
 
 import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/berth-csi/berth/internal/volume"
 )
 
 // Kind is a backend with a way to use it.
@@ -81,4 +83,9 @@ func (s Spec) Request() *csi.CreateVolumeRequest {
 		}}
 	}
 	return request
+}
+
+// SmallSize returns a size that is cheap, and that the driver does not round up.
+func (k Kind) SmallSize() int64 {
+	return max(volume.Ext4.MinimumSize(), volume.Filesystem(k).MinimumSize())
 }

@@ -13,6 +13,7 @@ import (
 const (
 	ioctlFreeze   = 0xc0045877 // FIFREEZE
 	ioctlShutdown = 0x8004587d // FS_IOC_SHUTDOWN
+	logFlush      = 1          // FSOP_GOING_FLAGS_LOGFLUSH
 	noLogFlush    = 2          // FSOP_GOING_FLAGS_NOLOGFLUSH
 )
 
@@ -56,8 +57,17 @@ func (f *Filesystem) CutPower() {
 	require.NoError(f.t, Shutdown(f.Path))
 }
 
+// CutPowerAfterCommit is CutPower at the unluckiest time for a missing sync: the journal has just been
+// written, so new names survive, and the data in their files has not.
+func (f *Filesystem) CutPowerAfterCommit() {
+	f.t.Helper()
+	require.NoError(f.t, shutdown(f.Path, logFlush))
+}
+
 // Shutdown aborts the ext4 or XFS at a mount point in the sandbox, without writing its journal.
-func Shutdown(mountPoint string) error {
+func Shutdown(mountPoint string) error { return shutdown(mountPoint, noLogFlush) }
+
+func shutdown(mountPoint string, how int) error {
 	if err := sandbox.CheckOwnFilesystem(mountPoint); err != nil {
 		return err
 	}
@@ -66,7 +76,7 @@ func Shutdown(mountPoint string) error {
 		return err
 	}
 	defer dir.Close()
-	return os.NewSyscallError("shut down "+mountPoint, unix.IoctlSetPointerInt(int(dir.Fd()), ioctlShutdown, noLogFlush))
+	return os.NewSyscallError("shut down "+mountPoint, unix.IoctlSetPointerInt(int(dir.Fd()), ioctlShutdown, how))
 }
 
 // Reboot takes away the filesystem and every mount and loop device that rests on it, then mounts it
