@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-
-	"github.com/berth-csi/berth/internal/linux/durable"
 )
 
 const chunkBytes = 64 << 10
@@ -44,7 +42,14 @@ func (c contents) writeNext(volumePath string) error {
 		return err
 	}
 	_, err = file.WriteAt(c.chunk(c.chunks), offset)
-	return errors.Join(err, file.Sync(), file.Close(), durable.Sync(volumePath))
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil || c.block {
+		return err
+	}
+	dir, err := os.Open(volumePath)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func (c contents) verify(volumePath string) error {
