@@ -1,7 +1,7 @@
 {{- define "berth.monitoringMetadata" -}}
 name: {{ .name }}
 namespace: {{ include "berth.namespace" .root }}
-labels: {{- merge (include "berth.labels" .root | fromYaml) .labels | toYaml | nindent 2 }}
+labels: {{- merge (include "berth.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 2 }}
 {{- end }}
 {{- with .Values.monitoring }}
 {{- if .podMonitor.enabled }}

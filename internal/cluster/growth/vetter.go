@@ -103,7 +103,7 @@ func (v *Vetter) room(ctx context.Context, node string, id volume.ID) (free, spo
 		return 0, 0, err
 	}
 	for _, pool := range pools {
-		if pool.ID != own.ID {
+		if pool.Disk != own.Disk {
 			continue
 		}
 		for _, pv := range v.cluster.VolumesIn(pool.ID) {
