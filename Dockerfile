@@ -20,7 +20,6 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     for program in driver:berth controller:berth-controller; do \
-      [ -d "cmd/${program%:*}" ] || continue; \
       CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o "/out/${program#*:}" \
         -ldflags "-s -w -X github.com/berth-csi/berth/internal/version.Version=$VERSION" "./cmd/${program%:*}" || exit; \
     done

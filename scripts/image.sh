@@ -59,6 +59,7 @@ postgres_image() {
 	cp --archive "$2" "$root"
 	install -D /dev/stdin "$root/etc/postgresql-common/createcluster.conf" <<<'create_main_cluster = false'
 	install /dev/stdin "$root/usr/sbin/policy-rc.d" <<<$'#!/bin/sh\nexit 101'
+	# shellcheck disable=SC2016 # The shell in the image expands it.
 	DEBIAN_FRONTEND=noninteractive LC_ALL=C chroot "$root" sh -ec '
 		useradd --system --uid 999 --user-group postgres
 		apt-get -qq update

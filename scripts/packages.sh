@@ -4,13 +4,13 @@
 set -euo pipefail
 
 packages=(
-	btrfs-progs buildah busybox-static conntrack cpio debootstrap e2fsprogs fio gcc iproute2 iptables
+	btrfs-progs buildah busybox-static cpio debootstrap e2fsprogs fio gcc iproute2
 	kmod libc6-dev libseccomp2 qemu-system-x86 shellcheck util-linux xfsprogs xz-utils
 )
 
 if ! command -v apt-get >/dev/null; then
-	echo "The tests' set-up needs Debian or Ubuntu; elsewhere, run it in a virtual machine." >&2
-	exit 1
+	echo "==> This is not Debian, so nothing is installed. The privileged tests need: ${packages[*]}" >&2
+	exit 0
 fi
 
 missing=()
