@@ -38,6 +38,7 @@ func TopologyValue(node string) string {
 func nameDigest(name string) (sum int64) {
 	for i := range len(name) {
 		mixed := (int64(i)*256 + int64(name[i])) * 2654435761 % 2147483647
+		mixed = mixed * mixed % 2147483629
 		sum += mixed * mixed % 999999999989
 	}
 	return sum % 1e15

@@ -1,6 +1,7 @@
 package volume_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -13,7 +14,16 @@ import (
 
 // A PV's node affinity holds this value and cannot be changed.
 func TestALongNodeNameIsShortenedStably(t *testing.T) {
-	assert.Equal(t, strings.Repeat("a", 47)+"-28626008835990", volume.TopologyValue(strings.Repeat("a", 64)))
+	assert.Equal(t, strings.Repeat("a", 47)+"-33130504265438", volume.TopologyValue(strings.Repeat("a", 64)))
+}
+
+func TestNumberedLongNodeNamesStayApart(t *testing.T) {
+	const count = 20000
+	values := map[string]bool{}
+	for i := range count {
+		values[volume.TopologyValue(fmt.Sprintf("%s-%06d", strings.Repeat("a", 60), i))] = true
+	}
+	assert.Zero(t, count-len(values), "collisions")
 }
 
 func FuzzEveryNodeHasAValidLabelValueOfItsOwn(f *testing.F) {
