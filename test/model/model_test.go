@@ -1,0 +1,157 @@
+package model_test
+
+import (
+	"google.golang.org/grpc/codes"
+)
+
+// Volumes and snapshots have a few fixed names, so that calls often meet. A name's number decides its
+// family, and a family has one kind of volume, so that its members can be copies of each other.
+const (
+	families      = 2
+	volumeNames   = 3 * families
+	snapshotNames = 2 * families
+	pods          = 2
+)
+
+// A model is all that the driver should remember. It is a value: a copy is another possible world.
+type model struct {
+	volumes   [volumeNames]item
+	snapshots [snapshotNames]item
+}
+
+// An item is a volume or a snapshot. The zero value is one that does not exist.
+type item struct {
+	size int64
+	// data is the seed of what was last written, or zero.
+	data      byte
+	origin    origin
+	staged    bool
+	published [pods]bool
+}
+
+func (i item) exists() bool { return i.size > 0 }
+func (i item) inPod() bool  { return i.published != [pods]bool{} }
+
+// An origin is what an item was copied from.
+type origin struct {
+	kind   originKind
+	number int
+}
+
+type originKind string
+
+const (
+	fromNothing  originKind = ""
+	fromVolume   originKind = "volume"
+	fromSnapshot originKind = "snapshot"
+)
+
+func (m *model) source(o origin) item {
+	if o.kind == fromSnapshot {
+		return m.snapshots[o.number]
+	}
+	return m.volumes[o.number]
+}
+
+// tooLarge fits no pool. All other sizes fit together, so the order of admission cannot matter.
+const tooLarge = 1 << 40
+
+func (m *model) create(number int, size int64, from origin, copiesLive bool) codes.Code {
+	if v := m.volumes[number]; v.exists() {
+		if v.origin != from || v.size < size {
+			return codes.AlreadyExists
+		}
+		return codes.OK
+	}
+	var source item
+	if from.kind != fromNothing {
+		source = m.source(from)
+	}
+	switch {
+	case from.kind != fromNothing && !source.exists():
+		return codes.NotFound
+	case size < source.size:
+		return codes.OutOfRange
+	case source.staged && !copiesLive:
+		return codes.FailedPrecondition
+	case size == tooLarge:
+		return codes.ResourceExhausted
+	}
+	m.volumes[number] = item{size: size, data: source.data, origin: from}
+	return codes.OK
+}
+
+func (m *model) snapshot(number int, from origin, copiesLive bool) codes.Code {
+	existing, source := m.snapshots[number], m.source(from)
+	switch {
+	case existing.exists() && existing.origin != from:
+		return codes.AlreadyExists
+	case existing.exists():
+		return codes.OK
+	case !source.exists():
+		return codes.NotFound
+	case source.staged && !copiesLive:
+		return codes.FailedPrecondition
+	}
+	m.snapshots[number] = item{size: source.size, data: source.data, origin: from}
+	return codes.OK
+}
+
+func (i *item) delete() codes.Code {
+	if i.staged {
+		return codes.FailedPrecondition
+	}
+	*i = item{}
+	return codes.OK
+}
+
+func (i *item) find() codes.Code {
+	if !i.exists() {
+		return codes.NotFound
+	}
+	return codes.OK
+}
+
+func (i *item) stage() codes.Code {
+	i.staged = i.exists()
+	return i.find()
+}
+
+func (i *item) unstage() codes.Code {
+	if i.inPod() {
+		return codes.FailedPrecondition
+	}
+	i.staged = false
+	return i.find()
+}
+
+func (i *item) publish(pod int) codes.Code {
+	if i.exists() && !i.staged {
+		return codes.FailedPrecondition
+	}
+	i.published[pod] = i.exists()
+	return i.find()
+}
+
+func (i *item) unpublish(pod int) codes.Code {
+	i.published[pod] = false
+	return i.find()
+}
+
+func (i *item) findIn(pod int) codes.Code {
+	if !i.published[pod] {
+		return codes.NotFound
+	}
+	return codes.OK
+}
+
+func (i *item) expand(pod int, size int64) codes.Code {
+	if code := i.findIn(pod); code != codes.OK {
+		return code
+	}
+	if size == tooLarge {
+		return codes.FailedPrecondition
+	}
+	i.size = max(i.size, size)
+	return codes.OK
+}
