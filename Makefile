@@ -32,7 +32,7 @@ manifests: ## Render deploy/berth.yaml from the chart
 	@manifest=$$($(RENDER)) && echo "$$manifest" >deploy/berth.yaml
 
 dist: ## Build the plugin for Linux, macOS and Windows, and package the chart, into dist/
-	for platform in $(or $(PLATFORM),{linux,darwin}/{amd64,arm64} windows/amd64); do \
+	for platform in $(or $(PLATFORM),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64); do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o "$(DIST)/$${platform/\//-}/" ./cmd/kubectl-berth; \
 	done
 	$(HELM) package deploy/chart --destination '$(DIST)'
