@@ -1,0 +1,120 @@
+package pool
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/berth-csi/berth/internal/linux/quota"
+)
+
+// ledger knows what one filesystem's free space is already spoken for. Pools that share a filesystem share it.
+type ledger struct {
+	// device is the filesystem's number in the mount table.
+	device string
+
+	mu sync.Mutex
+	// promised is the sum of the open Promises.
+	promised int64
+	// limits are the sizes of the volumes under quotas, which take their space only as they are written.
+	limits   map[quota.Project]int64
+	limitSum int64
+	// reclaiming counts the deleted items whose space is about to come back.
+	reclaiming int
+	// changed is closed and replaced whenever space may have come back.
+	changed chan struct{}
+}
+
+func newLedger(device string) *ledger {
+	return &ledger{device: device, limits: map[quota.Project]int64{}, changed: make(chan struct{})}
+}
+
+// update makes a change that may give space back.
+func (l *ledger) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+func (l *ledger) account(item *Item) { l.setLimit(item, item.Size) }
+func (l *ledger) dismiss(item *Item) { l.setLimit(item, 0) }
+
+func (l *ledger) setLimit(item *Item, size int64) {
+	project := quota.Project(item.Project)
+	if project == 0 {
+		return
+	}
+	l.update(func() {
+		l.limitSum += size - l.limits[project]
+		if l.limits[project] = size; size == 0 {
+			delete(l.limits, project)
+		}
+	})
+}
+
+func (l *ledger) holds(project quota.Project) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.limits[project] != 0
+}
+
+// expectSpace notes an item that is being reclaimed, until the returned function is called.
+func (l *ledger) expectSpace() func() {
+	l.update(func() { l.reclaiming++ })
+	return func() { l.update(func() { l.reclaiming-- }) }
+}
+
+// written asks the kernel how much of their limits the quota volumes have used. That takes a system
+// call for each, so it holds no lock.
+func (l *ledger) written(quotas *quota.Filesystem) map[quota.Project]int64 {
+	l.mu.Lock()
+	written := maps.Clone(l.limits)
+	l.mu.Unlock()
+	for project := range written {
+		// An unknown figure counts as nothing written, which promises least.
+		usage, _ := quotas.Get(project)
+		written[project] = usage.Used.Bytes
+	}
+	return written
+}
+
+// outstanding is what is spoken for and not yet taken. The caller holds the lock.
+func (l *ledger) outstanding(written map[quota.Project]int64) int64 {
+	sum := l.promised + l.limitSum
+	for project, bytes := range written {
+		sum -= min(bytes, l.limits[project])
+	}
+	return sum
+}
+
+// awaitChange reports whether the channel closed before the deadline.
+func awaitChange(ctx context.Context, changed <-chan struct{}, deadline time.Time) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	select {
+	case <-changed:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Promise is space that has been admitted, and that the filesystem does not count yet.
+type Promise struct {
+	ledger *ledger
+	bytes  int64
+}
+
+// Release ends the promise, because the space has been taken or is not needed. It may be repeated, and
+// does nothing on nil.
+func (p *Promise) Release() {
+	if p != nil {
+		p.ledger.update(func() {
+			p.ledger.promised -= p.bytes
+			p.bytes = 0
+		})
+	}
+}
