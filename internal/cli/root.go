@@ -66,6 +66,7 @@ func rootCommand(s *session) *cobra.Command {
 	root.AddCommand(
 		statusCommand(s),
 		volumesCommand(s),
+		doctorCommand(s),
 		releaseCommand(s),
 		adoptCommand(s),
 		pruneCommand(s),

@@ -76,6 +76,9 @@ func cutKind(text string, kinds []string) (name string, hadKind bool) {
 // objectName reads NAME, KIND/NAME or NAMESPACE/NAME.
 func (s *session) objectName(text string, kinds []string) (types.NamespacedName, error) {
 	name, _ := cutKind(text, kinds)
+	if name == "" {
+		return types.NamespacedName{}, errors.New("the name is empty: give that of a claim or a pod")
+	}
 	if namespace, name, ok := strings.Cut(name, "/"); ok {
 		if given := *s.kube.Namespace; given != "" && given != namespace {
 			return types.NamespacedName{}, fmt.Errorf("%q is not in namespace %s: leave out --namespace, or give the name alone", text, given)

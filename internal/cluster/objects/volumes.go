@@ -2,7 +2,7 @@ package objects
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	storage "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-csi/berth/internal/volume"
@@ -10,6 +10,9 @@ import (
 
 // SelectedNode is the annotation that decides where a pending claim's volume is made.
 const SelectedNode = storage.AnnSelectedNode
+
+// ContentNodeLabel names the node whose csi-snapshotter looks after a VolumeSnapshotContent.
+const ContentNodeLabel = "snapshot.storage.kubernetes.io/managed-by"
 
 // ClassName returns the name of a claim's StorageClass, which is empty if it has none.
 func ClassName(claim *corev1.PersistentVolumeClaim) string {
@@ -50,12 +53,18 @@ func PinTo(node string) *corev1.VolumeNodeAffinity {
 	}}}}
 }
 
-// Reaches reports whether a PV of any driver can be used from a node.
-func Reaches(pv *corev1.PersistentVolume, node *corev1.Node) bool {
+// Reach returns a test of whether a PV of any driver can be used from a node.
+func Reach(pv *corev1.PersistentVolume) func(*corev1.Node) bool {
 	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
-		return true
+		return func(*corev1.Node) bool { return true }
 	}
-	// The API server admits no selector that does not parse.
-	matches, _ := scheduling.MatchNodeSelectorTerms(node, pv.Spec.NodeAffinity.Required)
-	return matches
+	selector := nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required)
+	return func(node *corev1.Node) bool {
+		// The API server admits no selector that does not parse.
+		matches, _ := selector.Match(node)
+		return matches
+	}
 }
+
+// Reaches is Reach for one node.
+func Reaches(pv *corev1.PersistentVolume, node *corev1.Node) bool { return Reach(pv)(node) }

@@ -33,6 +33,9 @@ func (a *adopter) newPV(one adoption) (*corev1.PersistentVolume, error) {
 			VolumeMode:  new(corev1.PersistentVolumeFilesystem),
 		},
 	}
+	if one.Record.SinglePod {
+		pv.Spec.AccessModes[0] = corev1.ReadWriteOncePod
+	}
 	if one.Record.Block() {
 		pv.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
 	}
