@@ -42,12 +42,16 @@ type Node struct {
 	Crashes map[Fault]int
 	// ExtraAudit, if set, is run as part of every audit.
 	ExtraAudit func()
+	// Omit, if set, is asked about each of Berth's syncs, and can have it left out.
+	Omit func(Sync) bool
 
 	t        sandbox.T
 	reflink  bool
 	tenants  []*Tenant
 	admitted int
-	keeper   atomic.Pointer[gate.Keeper]
+	watcher  atomic.Pointer[func(gate.Step)]
+	// doing is the Action that was begun last.
+	doing atomic.Value
 	// down is set from just before a fault until the driver is back.
 	down atomic.Bool
 	// powerless is down for a power cut, when pods' I/O fails too.
@@ -60,7 +64,7 @@ func NewNode(t sandbox.T, pool scratch.Options) *Node {
 	n := &Node{t: t, Crashes: map[Fault]int{}, reflink: pool.Type == scratch.XFS}
 	n.PoolDisk = scratch.New(t, unforgiving(pool))
 	n.StateDisk = scratch.New(t, unforgiving(scratch.Options{Type: scratch.Ext4, Size: 16 * volume.MiB}))
-	n.Watch(nil)
+	n.stopWatching()
 	n.Driver = driver.New(t, driver.Config{
 		Pools:    map[string]string{volume.DefaultPool: n.PoolDisk.Join("pool")},
 		StateDir: n.StateDisk.Join("state"),
@@ -77,17 +81,24 @@ func unforgiving(options scratch.Options) scratch.Options {
 	return options
 }
 
-// Watch has keeper decide on the driver's steps from now on. With nil they all proceed.
-func (n *Node) Watch(keeper gate.Keeper) {
-	if keeper == nil {
-		keeper = func(gate.Step) gate.Verdict { return gate.Proceed }
-	}
-	n.keeper.Store(&keeper)
-}
+// watch has each of the driver's steps wait for watcher from now on.
+func (n *Node) watch(watcher func(gate.Step)) { n.watcher.Store(&watcher) }
+
+func (n *Node) stopWatching() { n.watch(func(gate.Step) {}) }
 
 func (n *Node) launch(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return gate.Keeper(func(step gate.Step) gate.Verdict { return (*n.keeper.Load())(step) }).Launch(cmd)
+	n.doing.Store(Start)
+	return gate.Keeper(n.keep).Launch(cmd)
+}
+
+func (n *Node) keep(step gate.Step) gate.Verdict {
+	sync, isBerths := n.syncOf(step)
+	(*n.watcher.Load())(step)
+	if isBerths && n.Omit != nil && n.Omit(sync) {
+		return gate.Skip
+	}
+	return gate.Proceed
 }
 
 // Crash brings the driver down, and for a power cut the disks too.

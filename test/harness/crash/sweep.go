@@ -25,12 +25,11 @@ func (n *Node) SetTrap(springs func(gate.Step) bool) Trap {
 	released := make(chan struct{})
 	trap := Trap{Sprung: make(chan gate.Step, 1), Release: sync.OnceFunc(func() { close(released) })}
 	var sprung atomic.Bool
-	n.Watch(func(step gate.Step) gate.Verdict {
+	n.watch(func(step gate.Step) {
 		if springs(step) && !sprung.Swap(true) {
 			trap.Sprung <- step
 			<-released
 		}
-		return gate.Proceed
 	})
 	n.t.Cleanup(trap.Release)
 	return trap
@@ -85,7 +84,7 @@ func (n *Node) interrupt(tenant *Tenant, fault Fault, number int) bool {
 	go func() { answer <- tenant.Act() }()
 	select {
 	case err := <-answer:
-		n.Watch(nil)
+		n.stopWatching()
 		require.NoError(n.t, err)
 		where = "after the answer"
 		n.Survive(fault)
@@ -93,7 +92,7 @@ func (n *Node) interrupt(tenant *Tenant, fault Fault, number int) bool {
 	case step := <-trap.Sprung:
 		where = "before " + step.String()
 		n.Crash(fault)
-		n.Watch(nil)
+		n.stopWatching()
 		n.retryAfter(fault, <-answer, tenant, trap)
 		return true
 	}
@@ -132,7 +131,7 @@ func (n *Node) InterruptFirstStart(fault Fault, number int) (interrupted bool) {
 		n.Crash(fault)
 		<-ready
 	}
-	n.Watch(nil)
+	n.stopWatching()
 	n.Recover(fault)
 	return interrupted
 }

@@ -12,8 +12,9 @@ import (
 // Action names one thing that a tenant does.
 type Action string
 
-// The actions. Use stands for the mounts, writes and checks between the others.
+// The actions. Start is the driver's own, and Use stands for the mounts, writes and checks between the others.
 const (
+	Start          Action = "start"
 	Create         Action = "create"
 	Mount          Action = "mount"
 	Grow           Action = "grow"
@@ -104,6 +105,7 @@ func (t *Tenant) Next() Action { return t.remaining[0].Action }
 
 // Act does the next action, and moves on if that succeeds.
 func (t *Tenant) Act() error {
+	t.node.doing.Store(t.Next())
 	if err := t.remaining[0].do(); err != nil {
 		return fmt.Errorf("%s of %s, with %d actions to go: %w", t.Next(), t.source.spec.Name, len(t.remaining), err)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -21,8 +22,19 @@ func Run(program func(T)) {
 
 // Scope is to a main package what a subtest is to a test: it runs part, then part's cleanups, and
 // reports whether it succeeded.
-func Scope(part func(T)) bool {
-	s := &scope{}
+func Scope(part func(T)) bool { return (&scope{Logger: log.Default()}).run(part) }
+
+// Failure runs part as Scope does, for a test that wants to see it fail. It returns what part
+// logged if it failed, and otherwise "".
+func Failure(part func(T)) string {
+	var output strings.Builder
+	if (&scope{Logger: log.New(&output, "", 0)}).run(part) {
+		return ""
+	}
+	return output.String()
+}
+
+func (s *scope) run(part func(T)) bool {
 	s.call(func() { part(s) })
 	for _, cleanup := range slices.Backward(s.cleanups) {
 		s.call(cleanup)
@@ -31,6 +43,7 @@ func Scope(part func(T)) bool {
 }
 
 type scope struct {
+	*log.Logger
 	failed   atomic.Bool
 	mu       sync.Mutex
 	cleanups []func()
@@ -45,7 +58,7 @@ func (s *scope) call(f func()) {
 
 func (s *scope) Helper()                         {}
 func (s *scope) Failed() bool                    { return s.failed.Load() }
-func (s *scope) Logf(format string, args ...any) { log.Printf(format, args...) }
+func (s *scope) Logf(format string, args ...any) { s.Printf(format, args...) }
 
 func (s *scope) Errorf(format string, args ...any) {
 	s.Logf(format, args...)
