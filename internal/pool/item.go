@@ -76,12 +76,14 @@ func (i *Item) Update(change func(*volume.Record)) error {
 	}
 	record := i.Record
 	change(&record)
-	if err := durable.ReplaceFile(i.recordPath(), encode(record)); err != nil {
-		return i.Pool.Explain(err)
-	}
-	i.Record = record
-	i.Pool.put(*i)
-	return nil
+	return i.Pool.change(func() error {
+		if err := durable.ReplaceFile(i.recordPath(), encode(record)); err != nil {
+			return i.Pool.Explain(err)
+		}
+		i.Record = record
+		i.Pool.put(*i)
+		return nil
+	})
 }
 
 // NewDraft starts an item that no call can see, and that a crash discards. It takes over the promise.
@@ -98,7 +100,9 @@ func (p *Pool) NewDraft(kind Kind, record volume.Record, promise *Promise) (*Ite
 func (i *Item) Allocated() { i.promise.Release() }
 
 // Commit puts a draft in place, durably. Its contents are synced already.
-func (i *Item) Commit() error {
+func (i *Item) Commit() error { return i.Pool.change(i.commit) }
+
+func (i *Item) commit() error {
 	from := i.Dir()
 	err := durable.WriteFile(i.recordPath(), encode(i.Record))
 	if err == nil {
@@ -130,7 +134,9 @@ func (i *Item) Finish() {
 }
 
 // Delete takes the item out of its pool durably. Its space comes back a moment later.
-func (i *Item) Delete() error {
+func (i *Item) Delete() error { return i.Pool.change(i.delete) }
+
+func (i *Item) delete() error {
 	name := scratchName()
 	err := durable.Rename(i.Dir(), i.Pool.join(trashName, name))
 	if errors.Is(err, fs.ErrNotExist) {

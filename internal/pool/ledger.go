@@ -2,9 +2,12 @@ package pool
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berth-csi/berth/internal/linux/quota"
 )
@@ -12,7 +15,7 @@ import (
 // ledger knows what one filesystem's free space is already spoken for. Pools that share a filesystem share it.
 type ledger struct {
 	// device is the filesystem's number in the mount table.
-	device string
+	device uint64
 
 	mu sync.Mutex
 	// promised is the sum of the open Promises.
@@ -26,8 +29,12 @@ type ledger struct {
 	changed chan struct{}
 }
 
-func newLedger(device string) *ledger {
+func newLedger(device uint64) *ledger {
 	return &ledger{device: device, limits: map[quota.Project]int64{}, changed: make(chan struct{})}
+}
+
+func (l *ledger) name() string {
+	return fmt.Sprintf("%d:%d", unix.Major(l.device), unix.Minor(l.device))
 }
 
 // update makes a change that may give space back.

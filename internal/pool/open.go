@@ -131,4 +131,4 @@ func mountOf(path string, table []*mountinfo.Info) (*mountinfo.Info, error) {
 }
 
 // deviceOf is the same for all subvolumes of a btrfs, unlike the device that stat gives.
-func deviceOf(m *mountinfo.Info) string { return fmt.Sprintf("%d:%d", m.Major, m.Minor) }
+func deviceOf(m *mountinfo.Info) uint64 { return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) }

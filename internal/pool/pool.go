@@ -40,6 +40,10 @@ type Pool struct {
 	// unsynced is set when a change may not have reached the disk. The pool is then opened afresh.
 	unsynced atomic.Bool
 
+	// life keeps changes from overlapping the pool's closing, and so its next opening.
+	life   sync.RWMutex
+	closed bool
+
 	mu    sync.RWMutex
 	items map[Kind]map[volume.Key]*Item
 }
@@ -121,7 +125,20 @@ func (p *Pool) present() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// change makes a change to the pool's items, unless the pool has been closed.
+func (p *Pool) change(change func() error) error {
+	p.life.RLock()
+	defer p.life.RUnlock()
+	if p.closed {
+		return volume.Errorf(volume.ErrUnavailable, "%s went away during the call: check its disk", p)
+	}
+	return change()
+}
+
 func (p *Pool) close() {
+	p.life.Lock()
+	defer p.life.Unlock()
+	p.closed = true
 	p.trash.stop()
 	for _, item := range p.List(Volumes) {
 		p.ledger.dismiss(item)
@@ -195,3 +212,6 @@ func (p *Pool) drop(item *Item) {
 	p.mu.Unlock()
 	p.ledger.dismiss(item)
 }
+
+// Device is the same for pools that share a filesystem.
+func (p *Pool) Device() uint64 { return p.ledger.device }

@@ -31,7 +31,7 @@ type Set struct {
 	slots  []*slot
 
 	mu      sync.Mutex
-	ledgers map[string]*ledger
+	ledgers map[uint64]*ledger
 	ids     map[string]volume.PoolID
 }
 
@@ -41,7 +41,7 @@ func NewSet(ctx context.Context, config Config) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Set{ctx: ctx, config: config, state: state, ledgers: map[string]*ledger{}, ids: map[string]volume.PoolID{}}
+	s := &Set{ctx: ctx, config: config, state: state, ledgers: map[uint64]*ledger{}, ids: map[string]volume.PoolID{}}
 	for _, settings := range config.Pools {
 		s.slots = append(s.slots, &slot{Settings: settings, set: s})
 	}
@@ -51,7 +51,7 @@ func NewSet(ctx context.Context, config Config) (*Set, error) {
 	return s, nil
 }
 
-func (s *Set) ledgerOf(device string) *ledger {
+func (s *Set) ledgerOf(device uint64) *ledger {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ledgers[device] == nil {

@@ -17,14 +17,14 @@ const leastFreeInodes = 16
 func (p *Pool) Problems() []volume.Problem {
 	var problems []volume.Problem
 	var stats unix.Statfs_t
-	condition := filesystem.ConditionOfMount(p.Filesystem, p.Path)
+	condition := filesystem.ConditionOfMount(p.Filesystem, p.Path, p.ledger.device)
 	if unix.Statfs(p.Path, &stats) == nil && stats.Flags&unix.ST_RDONLY != 0 || condition.Aborted {
 		problems = append(problems, volume.NewProblem(volume.Inaccessible, volume.PoolReadOnly,
-			"%s is on a filesystem that is read-only or has shut down: see dmesg, check the disk and mount it again", p))
+			"%s is on a filesystem that is read-only or has shut down: see dmesg, unmount it with \"umount --lazy\", check it and mount it again", p))
 	}
 	if condition.Errors {
 		problems = append(problems, volume.NewProblem(volume.Degraded, volume.PoolErrors,
-			"%s is on a filesystem that has errors: see dmesg, then unmount it and check it", p))
+			"%s is on a filesystem that has errors: see dmesg, then stop its pods, unmount it with \"umount --lazy\" and check it", p))
 	}
 	return problems
 }
@@ -82,7 +82,7 @@ func (p *Pool) refusalOfQuotas() string {
 
 // describe adds what only an open pool can say.
 func (p *Pool) describe(r *report.Pool) {
-	r.ID, r.Present, r.Filesystem, r.OnNodeDisk, r.Disk = p.ID, true, string(p.Filesystem), p.onNodeDisk, p.ledger.device
+	r.ID, r.Present, r.Filesystem, r.OnNodeDisk, r.Disk = p.ID, true, string(p.Filesystem), p.onNodeDisk, p.ledger.name()
 	r.Problems = p.Problems()
 	r.Refusals = report.Refusals{All: p.refusalOfAll(), Loop: p.refusalOfLoops(), Quota: p.refusalOfQuotas()}
 	if s, err := p.space(); err == nil {

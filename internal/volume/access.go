@@ -1,5 +1,7 @@
 package volume
 
+import "cmp"
+
 // Access is how a caller wants to use a volume.
 type Access struct {
 	Block bool
@@ -34,6 +36,32 @@ type Request struct {
 	// At most one source is set.
 	FromSnapshot *SnapshotID
 	FromVolume   *ID
+}
+
+// Source is the ID of the snapshot or the volume to copy, or empty.
+func (r Request) Source() string {
+	switch {
+	case r.FromSnapshot != nil:
+		return r.FromSnapshot.String()
+	case r.FromVolume != nil:
+		return r.FromVolume.String()
+	}
+	return ""
+}
+
+// Filesystem is the filesystem that the request names, or empty.
+func (r Request) Filesystem() Filesystem { return cmp.Or(r.Access.Filesystem, r.Class.Filesystem) }
+
+// Record is the record of the volume asked for, but for its size and time.
+func (r Request) Record() Record {
+	record := Record{
+		Name: r.Name, Claim: r.Class.Claim, Source: r.Source(),
+		Backend: r.Class.Backend, EnforceSize: r.Class.EnforceSize, SinglePod: r.Access.SinglePod,
+	}
+	if r.Class.Backend == Loop && !r.Access.Block {
+		record.Filesystem = cmp.Or(r.Filesystem(), Ext4)
+	}
+	return record
 }
 
 // Volume is a volume as callers see it.

@@ -12,11 +12,9 @@ type Growth string
 
 // The stages of growth. A filesystem that fills its image has none.
 const (
-	// GrowOnline is tried first: the kernel grows the mounted filesystem under its journal.
-	GrowOnline Growth = "online"
-	// GrowOffline follows a refusal by the kernel, and waits for the next stage.
-	GrowOffline Growth = "offline"
-	// GrowStarted marks an offline growth that may have been interrupted.
+	// GrowPending marks a filesystem that is smaller than its image.
+	GrowPending Growth = "pending"
+	// GrowStarted marks the growth of an unmounted ext4, which may have been interrupted.
 	GrowStarted Growth = "started"
 )
 
@@ -83,7 +81,7 @@ func ParseRecord(data []byte, key Key) (Record, error) {
 		return Record{}, fmt.Errorf("unknown filesystem %.40q", r.Filesystem)
 	case r.Size <= 0 || r.Size > hugeSize || r.Size%BlockSize != 0 || r.RequestedSize < 0 || r.RequestedSize > r.Size:
 		return Record{}, fmt.Errorf("impossible size %d (requested %d)", r.Size, r.RequestedSize)
-	case r.Growth != "" && r.Growth != GrowOnline && r.Growth != GrowOffline && r.Growth != GrowStarted:
+	case r.Growth != "" && r.Growth != GrowPending && r.Growth != GrowStarted:
 		return Record{}, fmt.Errorf("unknown growth %.40q", r.Growth)
 	}
 	return r, nil

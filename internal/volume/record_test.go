@@ -15,7 +15,7 @@ import (
 const storedRecord = `{
 	"name": "abc", "claim": {"namespace": "shop", "name": "orders"}, "created": "2026-01-02T03:04:05Z",
 	"backend": "loop", "filesystem": "ext4", "enforceSize": true, "size": 8192, "requestedSize": 5000,
-	"growth": "offline", "frozen": true, "overruns": [{"key": "` + keyOfABC + `", "maxPauseNanoseconds": 1000000000}]
+	"growth": "started", "frozen": true, "overruns": [{"key": "` + keyOfABC + `", "maxPauseNanoseconds": 1000000000}]
 }`
 
 func TestAStoredRecordIsReadWhole(t *testing.T) {
@@ -24,7 +24,7 @@ func TestAStoredRecordIsReadWhole(t *testing.T) {
 	assert.Equal(t, volume.Record{
 		Name: "abc", Claim: volume.Claim{Namespace: "shop", Name: "orders"}, Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
 		Backend: volume.Loop, Filesystem: volume.Ext4, EnforceSize: true, Size: 8192, RequestedSize: 5000,
-		Growth: volume.GrowOffline, Frozen: true, Overruns: []volume.Overrun{{Key: keyOfABC, MaxPause: time.Second}},
+		Growth: volume.GrowStarted, Frozen: true, Overruns: []volume.Overrun{{Key: keyOfABC, MaxPause: time.Second}},
 	}, record)
 }
 
@@ -40,7 +40,7 @@ var recordEdits = []struct{ from, to, says string }{
 	{`"loop"`, `"lvm"`, "backend"},
 	{`"loop"`, `"directory"`, "filesystem"},
 	{`"ext4"`, `"vfat"`, "filesystem"},
-	{`"offline"`, `"later"`, "growth"},
+	{`"started"`, `"later"`, "growth"},
 	{`8192`, `0`, "size"},
 	{`8192`, `-8192`, "size"},
 	{`8192`, `8193`, "size"},

@@ -34,15 +34,15 @@ func ConditionOfImage(kind Kind, image string) (Condition, error) {
 	return Condition{Errors: kind == Ext4 && super.short(ext4State)&ext4StateErrors != 0}, nil
 }
 
-// ConditionOfMount asks the kernel about the filesystem that holds dir. It writes nothing.
-func ConditionOfMount(kind Kind, dir string) Condition {
+// ConditionOfMount asks the kernel about the filesystem on a device, which holds dir. It writes nothing.
+func ConditionOfMount(kind Kind, dir string, device uint64) Condition {
 	var status unix.Stat_t
 	if errors.Is(unix.Stat(dir, &status), unix.EIO) {
 		return Condition{Aborted: true}
 	}
 	switch kind {
 	case Ext4:
-		return conditionOfExt4(dir, status.Dev)
+		return conditionOfExt4(dir, device)
 	case XFS:
 		root, err := os.Open(dir)
 		if err != nil {

@@ -6,10 +6,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Kind is a filesystem's name in the mount table.
@@ -30,7 +33,17 @@ func run(ctx context.Context, input string, argv ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if input != "" {
-		cmd.Stdin = strings.NewReader(input)
+		// mkfs.xfs reads no pipe.
+		fd, err := unix.MemfdCreate("input", unix.MFD_CLOEXEC)
+		if err != nil {
+			return "", os.NewSyscallError("memfd_create", err)
+		}
+		file := os.NewFile(uintptr(fd), "input")
+		defer file.Close()
+		if _, err := file.WriteAt([]byte(input), 0); err != nil {
+			return "", err
+		}
+		cmd.Stdin = file
 	}
 	output, err := finish(cmd)
 	if err != nil && ctx.Err() != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,7 +76,7 @@ func (x *Index) attachNew(path string, options Options) (*Device, error) {
 		}
 		var device *Device
 		if device, err = configure(n, &config); err == nil {
-			x.remember(device.backing(), n)
+			x.remember(device)
 			return device, nil
 		}
 		// Another program may have taken the device or removed it.
@@ -99,29 +100,53 @@ func configure(n Number, config *unix.LoopConfig) (*Device, error) {
 	return open(n)
 }
 
-// Detach detaches a file's devices. Each goes once its last user has closed it.
-func (x *Index) Detach(path string) error {
-	found, err := x.Known(path)
+// Detach detaches the devices with a label, even if their file is out of reach. Each goes once its last
+// user has closed it.
+func (x *Index) Detach(label string) error {
+	x.mu.Lock()
+	file, labelled := x.labels[label]
+	x.mu.Unlock()
+	if !labelled {
+		return nil
+	}
+	found, err := x.known(file)
+	claimed := false
 	for _, device := range found {
-		err = errors.Join(err, device.detach())
+		// The label is checked, because a deleted file's inode number is used again.
+		if device.label() == label && !device.autoclears() {
+			err = errors.Join(err, device.detach())
+		}
+		claimed = claimed || device.label() != label || device.Claimed()
 	}
 	found.Close()
+	if err != nil || claimed {
+		return err
+	}
+	gone, err := outwait(func() (Devices, error) { return x.refresh(file) })
+	if gone {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		delete(x.labels, label)
+	}
 	return err
 }
 
-// Settle waits up to patience for a file's devices to detach, since udev opens each for a moment, and
-// reports whether they have.
-func (x *Index) Settle(path string, patience time.Duration) (bool, error) {
-	deadline := time.Now().Add(patience)
+// Unused reports whether a file has no devices.
+func (x *Index) Unused(path string) (bool, error) {
+	return outwait(func() (Devices, error) { return x.Find(path) })
+}
+
+// outwait reports whether find comes up empty. A device that is due to detach is given a moment, since
+// udev opens each briefly.
+func outwait(find func() (Devices, error)) (bool, error) {
+	const longestPause = 300 * time.Millisecond
 	for pause := 200 * time.Microsecond; ; pause *= 2 {
-		found, err := x.Find(path)
+		found, err := find()
+		leaving := !slices.ContainsFunc(found, func(d *Device) bool { return !d.autoclears() })
 		found.Close()
-		if err != nil || len(found) == 0 {
-			return err == nil, err
+		if err != nil || len(found) == 0 || !leaving || pause > longestPause {
+			return err == nil && len(found) == 0, err
 		}
-		if time.Until(deadline) <= 0 {
-			return false, nil
-		}
-		time.Sleep(min(pause, time.Until(deadline)))
+		time.Sleep(pause)
 	}
 }

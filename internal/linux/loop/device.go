@@ -84,6 +84,8 @@ func unattached(err error) bool {
 
 func (d *Device) backing() fileID { return fileID{d.status.Device, d.status.Inode} }
 
+func (d *Device) label() string { return unix.ByteSliceToString(d.status.File_name[:]) }
+
 // ReadOnly reports whether the device refuses writes.
 func (d *Device) ReadOnly() bool { return d.status.Flags&unix.LO_FLAGS_READ_ONLY != 0 }
 
@@ -107,9 +109,11 @@ func (d *Device) Claimed() bool {
 	return errors.Is(err, unix.EBUSY)
 }
 
+func (d *Device) autoclears() bool { return d.status.Flags&unix.LO_FLAGS_AUTOCLEAR != 0 }
+
 // keep calls off the detachment that was due when the device's last user closed it.
 func (d *Device) keep() error {
-	if d.status.Flags&unix.LO_FLAGS_AUTOCLEAR == 0 {
+	if !d.autoclears() {
 		return nil
 	}
 	d.status.Flags &^= unix.LO_FLAGS_AUTOCLEAR

@@ -19,15 +19,17 @@ type Index struct {
 	numbers *numbers
 	mu      sync.Mutex
 	devices map[fileID][]Number
+	// labels finds a file that no path leads to any more.
+	labels map[string]fileID
 }
 
 // NewIndex indexes the devices that earlier processes left attached, and takes over their idle ones.
 func NewIndex() (*Index, error) {
-	x := &Index{numbers: newNumbers(), devices: map[fileID][]Number{}}
+	x := &Index{numbers: newNumbers(), devices: map[fileID][]Number{}, labels: map[string]fileID{}}
 	all, err := existing()
 	for _, n := range slices.DeleteFunc(all, func(n Number) bool { return !n.Reserved() }) {
 		if device, err := open(n); err == nil {
-			x.remember(device.backing(), n)
+			x.remember(device)
 			device.Close()
 		} else if unattached(err) {
 			x.numbers.giveBack(n)
@@ -94,13 +96,9 @@ func (x *Index) Find(path string) (Devices, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := x.known(file)
-	if err != nil {
-		return nil, err
-	}
-	x.forgetAllBut(file, found)
-	if len(found) > 0 || !openElsewhere(path) {
-		return found, nil
+	found, err := x.refresh(file)
+	if err != nil || len(found) > 0 || !openElsewhere(path) {
+		return found, err
 	}
 	if err := x.search(path, file); err != nil {
 		return nil, err
@@ -135,7 +133,7 @@ func (x *Index) search(path string, file fileID) error {
 		switch {
 		case device.backing() != file:
 		case n.Reserved():
-			x.remember(file, n)
+			x.remember(device)
 		default:
 			return fmt.Errorf("%s is %w: unmount %s and run \"losetup -d %[3]s\"", path, ErrForeign, n.Path())
 		}
@@ -143,16 +141,22 @@ func (x *Index) search(path string, file fileID) error {
 	return err
 }
 
-func (x *Index) remember(file fileID, n Number) {
+func (x *Index) remember(device *Device) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if !slices.Contains(x.devices[file], n) {
-		x.devices[file] = append(x.devices[file], n)
+	file := device.backing()
+	if !slices.Contains(x.devices[file], device.Number) {
+		x.devices[file] = append(x.devices[file], device.Number)
 	}
+	x.labels[device.label()] = file
 }
 
-// forgetAllBut frees the numbers of a file's devices that have detached.
-func (x *Index) forgetAllBut(file fileID, attached Devices) {
+// refresh opens a file's known devices, and frees the numbers of those that have detached.
+func (x *Index) refresh(file fileID) (Devices, error) {
+	attached, err := x.known(file)
+	if err != nil {
+		return nil, err
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.devices[file] = slices.DeleteFunc(x.devices[file], func(n Number) bool {
@@ -165,4 +169,5 @@ func (x *Index) forgetAllBut(file fileID, attached Devices) {
 	if len(x.devices[file]) == 0 {
 		delete(x.devices, file)
 	}
+	return attached, nil
 }

@@ -1,0 +1,64 @@
+// Package admin owns the socket through which berth's subcommands ask the running driver. Only root on
+// the node can reach it.
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-csi/berth/internal/manager"
+	"github.com/berth-csi/berth/internal/report"
+	"github.com/berth-csi/berth/internal/server"
+	"github.com/berth-csi/berth/internal/volume"
+)
+
+// The requests. Each takes what it is about in the query, as "subject".
+const (
+	Report     = "report"
+	ForgetPool = "forget-pool"
+	Delete     = "delete"
+	Check      = "check"
+	Repair     = "repair"
+)
+
+// Socket is where the driver with a state directory listens.
+func Socket(stateDir string) string { return filepath.Join(stateDir, "admin.sock") }
+
+// Handler answers the requests.
+func Handler(volumes *manager.Manager, registered func() bool) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /"+Report, server.JSON(func(r *http.Request) (report.Node, error) {
+		node := volumes.Report(r.Context())
+		node.Registered = registered()
+		return node, nil
+	}))
+	mux.Handle("POST /"+ForgetPool, server.JSON(func(r *http.Request) (struct{}, error) {
+		return struct{}{}, volumes.ForgetPool(r.Context(), subject(r))
+	}))
+	mux.Handle("POST /"+Delete, aboutVolume(func(r *http.Request, id volume.ID) (struct{}, error) {
+		if err := volumes.Delete(r.Context(), id); !errors.Is(err, volume.ErrNotFound) {
+			return struct{}{}, err
+		}
+		return struct{}{}, nil
+	}))
+	for request, repair := range map[string]bool{Check: false, Repair: true} {
+		mux.Handle("POST /"+request, aboutVolume(func(r *http.Request, id volume.ID) (report.Check, error) {
+			return volumes.Check(r.Context(), id, repair)
+		}))
+	}
+	return mux
+}
+
+func subject(r *http.Request) string { return strings.TrimSpace(r.URL.Query().Get("subject")) }
+
+func aboutVolume[T any](answer func(*http.Request, volume.ID) (T, error)) http.Handler {
+	return server.JSON(func(r *http.Request) (value T, err error) {
+		id, err := volume.ParseID(subject(r))
+		if err != nil {
+			return value, err
+		}
+		return answer(r, id)
+	})
+}

@@ -1,0 +1,66 @@
+package extent
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	chunkBytes = 1 << 20
+	// Direct I/O has no read-ahead, so several requests are kept in flight.
+	copiers = 4
+)
+
+// Copy copies ranges to the same places in a file that reads as zeros, and does not sync it. Both files
+// may be open for direct I/O. The copy shares no block with its source, and leaves out runs of zeros.
+func Copy(ctx context.Context, from, to *os.File, ranges Ranges) error {
+	// Mapped memory is aligned for direct I/O, and goes back to the system as soon as the copy ends.
+	buffers, err := unix.Mmap(-1, 0, copiers*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return os.NewSyscallError("mmap", err)
+	}
+	defer unix.Munmap(buffers) //nolint:errcheck // It fails only for memory that is not mapped.
+
+	group, running := errgroup.WithContext(ctx)
+	chunks := make(chan Range)
+	for buffer := range slices.Chunk(buffers, chunkBytes) {
+		group.Go(func() error {
+			for chunk := range chunks {
+				if err := copyChunk(from, to, chunk.Start, buffer[:chunk.Length]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	group.Go(func() error {
+		defer close(chunks)
+		for _, r := range ranges {
+			for at, end := r.Start, r.Start+r.Length; at < end; at += chunkBytes {
+				select {
+				case chunks <- Range{at, min(chunkBytes, end-at)}:
+				case <-running.Done():
+					return context.Cause(running)
+				}
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func copyChunk(from, to *os.File, offset int64, buffer []byte) error {
+	if _, err := from.ReadAt(buffer, offset); err != nil {
+		return err
+	}
+	if buffer[0] == 0 && bytes.Equal(buffer[1:], buffer[:len(buffer)-1]) {
+		return nil
+	}
+	_, err := to.WriteAt(buffer, offset)
+	return err
+}
