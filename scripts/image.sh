@@ -86,7 +86,7 @@ berth_image() {
 	debian=$(cached debian-base "" debian_base "$debian")
 	go=$(cached go-base "" go_base)
 	say "Building the Dockerfile"
-	go build -trimpath ./cmd/...
+	go build -trimpath ./cmd/driver ./cmd/controller
 	options=(
 		--pull-never --layers --isolation chroot --format docker
 		--build-arg "DEBIAN_IMAGE=localhost/debian:${debian##*/}" --build-arg "GO_IMAGE=localhost/go:${go##*/}"

@@ -45,8 +45,9 @@ func (c *Cluster) Upgrade(t T, values ...string) {
 
 func (c *Cluster) reload(t T) {
 	t.Helper()
-	if archive := script(t, "image.sh", "berth"); !c.Workers[0].has(archive) {
-		c.loadEverywhere(t, archive)
+	c.images = c.baseImages(t)
+	if slices.ContainsFunc(c.images, func(archive string) bool { return !c.Workers[0].has(archive) }) {
+		c.loadEverywhere(t, c.images...)
 		c.Kubectl(t, "delete", "pods", "--namespace", BerthNamespace, "--all", "--wait=false")
 	}
 	c.Install(t)

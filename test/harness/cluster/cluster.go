@@ -39,7 +39,9 @@ type Cluster struct {
 	REST    *rest.Config
 	Workers []*Node
 
-	state  state
+	state state
+	// images are the archives that every worker loads.
+	images []string
 	guard  *guard
 	plugin sync.Once
 }
@@ -81,6 +83,7 @@ func Open(t T, dir string, config Config) *Cluster {
 	for _, name := range []string{"kubernetes", "helm", "runtime"} {
 		c.state.Tools[name] = Tool(t, name)
 	}
+	c.images = c.baseImages(t)
 	c.create(t)
 	started := false
 	defer func() {

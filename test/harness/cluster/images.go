@@ -3,7 +3,6 @@ package cluster
 import (
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/stretchr/testify/require"
 )
@@ -47,16 +46,19 @@ func (c *Cluster) baseImages(t T) []string {
 	return archives
 }
 
-func (c *Cluster) loadEverywhere(t T, archive string) {
+func (c *Cluster) loadEverywhere(t T, archives ...string) {
 	t.Helper()
-	together(t, c.Workers, func(n *Node) { n.load(t, archive) })
+	together(t, c.Workers, func(n *Node) { n.load(t, archives...) })
 }
 
 func (n *Node) load(t T, archives ...string) {
 	t.Helper()
 	n.loading.Lock()
 	defer n.loading.Unlock()
-	for _, archive := range slices.DeleteFunc(archives, n.has) {
+	for _, archive := range archives {
+		if n.has(archive) {
+			continue
+		}
 		file, err := os.Open(archive)
 		require.NoError(t, err)
 		cmd := n.Command("ctr", "--namespace=k8s.io", "images", "import", "-")

@@ -101,7 +101,7 @@ func (n *Node) Reboot(t T) {
 		_, err := os.Stat(n.Path("/run/booted-" + n.id()))
 		return err
 	})
-	n.load(t, n.cluster.baseImages(t)...)
+	n.load(t, n.cluster.images...)
 	n.StartKubelet(t)
 	n.waitReadySince(t, booted)
 }
