@@ -109,7 +109,7 @@ func (e *exam) remedies(v *survey.Volume, claim *corev1.PersistentVolumeClaim, r
 	switch reason {
 	case volume.FilesystemAborted:
 		return []Fix{e.restartPods("If `dmesg` on the node shows no failing disk, restart its pod, which mounts it afresh:", claim), check}
-	case volume.FilesystemErrors, volume.SuperblockDamaged:
+	case volume.FilesystemErrors, volume.SuperblockDamaged, volume.ImageShort:
 		return []Fix{check, restore}
 	case volume.QuotaNotEnforced:
 		return []Fix{turnOnQuotas()}
