@@ -90,7 +90,7 @@ berth_image() {
 	options=(
 		--pull-never --layers --isolation chroot --format docker
 		--build-arg "DEBIAN_IMAGE=localhost/debian:${debian##*/}" --build-arg "GO_IMAGE=localhost/go:${go##*/}"
-		--build-arg "VERSION=$version" --volume "$(go env GOROOT):/host/go:ro"
+		--build-arg "TARGETARCH=$(go env GOARCH)" --build-arg "VERSION=$version" --volume "$(go env GOROOT):/host/go:ro"
 		--volume "$(go env GOMODCACHE):/host/modules" --volume "$(go env GOCACHE):/host/cache"
 	)
 	# The tag keeps this stage's layers when the others are pruned.
