@@ -25,7 +25,7 @@ type Case struct {
 
 // unadvertised matches the reasons for a skip that name something that Berth does not advertise.
 var unadvertised = regexp.MustCompile(`(?i)^(ControllerPublishVolume|Controller Publish, UnpublishVolume|ControllerUnpublishVolume|` +
-	`(Controller)?Modify ?Volume|GroupControllerService|ControllerGetNodeInfo|NodeGetInfo.controller_get_node_info field) not supported`)
+	`(Controller)?Modify ?Volume|GroupControllerService|SNAPSHOT_ACCESSIBILITY_CONSTRAINTS|ControllerGetNodeInfo|NodeGetInfo.controller_get_node_info field) not supported`)
 
 // Run runs the cases, and fails if one skips anything that Berth should serve or leaves anything
 // behind. The suite's framework allows one call in a process.
