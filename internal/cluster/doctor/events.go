@@ -19,7 +19,7 @@ func (e *exam) checkEvents() {
 		if message := persistent(e.failures[claim.UID]); message != "" && !e.explained[RefTo(Claim, claim)] {
 			e.add(Finding{
 				Code: ProvisioningFails, Object: RefTo(Claim, claim), What: "keeps failing to get a volume", Why: sentence(message),
-				Fixes: []Fix{{Advice: "See to that; the provisioner keeps trying:", Command: shell.Kubectl("describe", "pvc", "-n", claim.Namespace, claim.Name)}},
+				Fixes: []Fix{{Advice: "See to that, and create the claim again if its own spec is at fault. Its events say more:", Command: shell.Kubectl("describe", "pvc", "-n", claim.Namespace, claim.Name)}},
 			})
 		}
 	}
@@ -53,6 +53,10 @@ func persistent(events []*corev1.Event) string {
 	var count int32
 	for _, event := range events {
 		count += max(event.Count, 1)
+		// csi-provisioner all but stops trying after this code.
+		if strings.Contains(event.Message, "code = InvalidArgument") {
+			count += persistentFailures
+		}
 	}
 	if count < persistentFailures {
 		return ""

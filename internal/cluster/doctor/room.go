@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -119,7 +120,7 @@ func (e *exam) roomFinding(claim *corev1.PersistentVolumeClaim, class *storagev1
 	}
 	return &Finding{
 		Code: FitsNowhere, What: fmt.Sprintf("needs %s, and fits on no node that it could use", volume.FormatSize(size)),
-		Why: "A volume lies whole in one pool. " + describeRooms(rooms), Fixes: append(askForLess(rooms[0]), freeSpace()),
+		Why: "A volume lies whole in one pool. " + describeRooms(rooms), Fixes: askForLessOrFreeSpace(rooms[0]),
 	}
 }
 
@@ -128,7 +129,7 @@ func (e *exam) secondClaimFinding(claim *corev1.PersistentVolumeClaim, pod *core
 		Code: SecondClaimDoesNotFit, Affects: ClaimRefs(anchors...),
 		What:  fmt.Sprintf("needs %s, and does not fit beside claim %s of pod %s", volume.FormatSize(objects.RequestedSize(claim)), listNames(anchors), pod.Name),
 		Why:   "The scheduler checks each of a pod's claims alone, and one that is bound holds the pod to its node. " + describeRooms(rooms),
-		Fixes: append(askForLess(rooms[0]), freeSpace()),
+		Fixes: askForLessOrFreeSpace(rooms[0]),
 	}
 	if roomy := e.otherHome(pod, rooms[0].node); roomy != nil {
 		finding.Fixes = append(finding.Fixes, e.relocate(anchors[0], roomy), Fix{
@@ -165,9 +166,13 @@ func describeRooms(rooms []room) string {
 	return Listed(texts, "; ") + "."
 }
 
-func askForLess(largest room) []Fix {
-	if largest.size < volume.Ext4.MinimumSize() {
-		return nil
+func askForLessOrFreeSpace(largest room) []Fix {
+	free := freeSpace()
+	if largest.node.Driver == nil {
+		free = Fix{Advice: strings.TrimSuffix(free.Advice, ":") + "."}
 	}
-	return []Fix{recreateClaim("resources:\n  requests:\n    storage: " + wholeMi(largest.size) + " # or less\n")}
+	if largest.size < volume.Ext4.MinimumSize() {
+		return []Fix{free}
+	}
+	return []Fix{recreateClaim("resources:\n  requests:\n    storage: " + wholeMi(largest.size) + " # or less\n"), free}
 }
