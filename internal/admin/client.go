@@ -22,7 +22,7 @@ func Ask(ctx context.Context, stateDir, request, subject string, body io.Reader,
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return fmt.Errorf("no driver answers at %s: start it, or give its --state-dir (%w)", Socket(stateDir), errors.Unwrap(err))
+		return fmt.Errorf("no running driver answers at %s: start it, or give its --state-dir (%w)", Socket(stateDir), errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

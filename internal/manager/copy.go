@@ -115,7 +115,10 @@ func (m *Manager) lockSource(ctx context.Context, kind pool.Kind, id volume.ID) 
 	return &source{Item: item, finish: finish, copyTo: func(draft *pool.Item, maxPause time.Duration) error {
 		cut := backend.Cut{Published: kind == pool.Volumes && len(m.pointsOf(item)) > 0, MaxPause: maxPause, Taken: unlock}
 		err := m.backendOf(item).Copy(copying, item, draft, cut)
-		if errors.Is(err, context.Canceled) {
+		switch {
+		case err != nil && m.life.Err() != nil:
+			return volume.Errorf(volume.ErrUnavailable, "the driver is stopping, so the copy was discarded: it is tried again")
+		case errors.Is(err, context.Canceled):
 			return cmp.Or(context.Cause(copying), err)
 		}
 		return err

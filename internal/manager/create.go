@@ -87,7 +87,7 @@ func (m *Manager) createEmpty(ctx context.Context, request volume.Request, pools
 		return nil, err
 	}
 	record.RequestedSize = size.Required
-	return m.build(ctx, record, pools, func(draft *pool.Item) error { return m.backendOf(draft).Create(m.life, draft) })
+	return m.build(ctx, record, pools, func(draft *pool.Item) error { return m.backendOf(draft).Create(m.work, draft) })
 }
 
 // build admits a volume to the roomiest of the pools, and fills it as a draft.
@@ -127,7 +127,7 @@ func fillDraft(p *pool.Pool, kind pool.Kind, record volume.Record, promise *pool
 	defer draft.Finish()
 	if !record.EnforceSize {
 		// Its size must fit, and reserves nothing.
-		draft.Allocated()
+		draft.Promise.Release()
 	}
 	if err := fill(draft); err != nil {
 		return nil, p.Explain(err)

@@ -26,10 +26,10 @@ type Config struct {
 
 // Manager manages a node's volumes.
 type Manager struct {
-	// life ends when the driver stops. Work runs under it and not under its call's context, so that a
-	// retry finds the work done, and does not start it again.
-	life   context.Context
-	config Config
+	// Work does not run under its call's context, so that a retry finds it done and does not start it
+	// again. A copy runs under life, which ends when the driver stops. Shorter work is left to finish.
+	life, work context.Context
+	config     Config
 
 	pools     *pool.Set
 	locks     *locks
@@ -40,7 +40,7 @@ type Manager struct {
 
 // New returns a Manager that knows what earlier processes left mounted. Its work ends with ctx.
 func New(ctx context.Context, config Config) (m *Manager, err error) {
-	m = &Manager{life: ctx, config: config, locks: newLocks(), directory: directory.New(ctx)}
+	m = &Manager{life: ctx, work: context.WithoutCancel(ctx), config: config, locks: newLocks(), directory: directory.New(ctx)}
 	if m.loop, err = loop.New(); err != nil {
 		return nil, err
 	}

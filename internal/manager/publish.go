@@ -18,7 +18,7 @@ func (m *Manager) Stage(ctx context.Context, id volume.ID, path string, access v
 			_, err := m.mountAt(v, path, options, nil)
 			return err
 		}
-		if err := m.backendOf(v).Prepare(m.life, v); err != nil {
+		if err := m.backendOf(v).Prepare(m.work, v); err != nil {
 			return err
 		}
 		m.mounts.setStaged(v.Key, path)
@@ -105,7 +105,7 @@ func (m *Manager) mountAt(v *pool.Item, path string, options mount.Options, chec
 			return nil, err
 		}
 	}
-	detached, err := m.backendOf(v).Mount(m.life, v, options)
+	detached, err := m.backendOf(v).Mount(m.work, v, options)
 	if err != nil {
 		return nil, err
 	}

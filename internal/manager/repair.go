@@ -26,7 +26,7 @@ func (m *Manager) Check(ctx context.Context, id volume.ID, repair bool) (report.
 	}
 	if repair {
 		// A repair is not cut short because its caller has gone.
-		ctx = m.life
+		ctx = m.work
 	}
 	return m.loop.Check(ctx, v, repair)
 }

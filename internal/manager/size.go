@@ -77,6 +77,6 @@ func (m *Manager) Grow(ctx context.Context, id volume.ID, size volume.SizeRange)
 	if err != nil {
 		return 0, err
 	}
-	err = m.backendOf(v).Grow(m.life, v, grown, max(size.Required, v.RequestedSize))
+	err = m.backendOf(v).Grow(m.work, v, grown, max(size.Required, v.RequestedSize))
 	return v.Size, err
 }

@@ -28,7 +28,7 @@ func (m *Manager) Unpublish(ctx context.Context, id volume.ID, target string) er
 	}
 	err = mount.RemovePoint(target)
 	if errors.Is(err, unix.ENOTEMPTY) {
-		return volume.Precondition("%s holds files that are not the volume's, and they were left alone: move them away", target)
+		return volume.Precondition("%s holds data that is not the volume's, and it was left alone: move it away", target)
 	}
 	return err
 }
@@ -52,13 +52,7 @@ func (m *Manager) Unstage(ctx context.Context, id volume.ID, path string) error 
 		return volume.Precondition("the volume is still published at %s: unpublish it first", target)
 	}
 	m.mounts.setStaged(id.Key, "")
-	err = m.loop.Release(id)
-	if errors.Is(err, unix.EIO) {
-		// The pool has shut down, and the kernel cannot say what the device is attached to.
-		klog.ErrorS(err, "Volume's loop device may still be attached", "volume", id)
-		return nil
-	}
-	return err
+	return m.loop.Release(id)
 }
 
 // unmount removes the volume from path, and reports whether nothing is mounted there now. It leaves any other mount alone.

@@ -34,8 +34,7 @@ func (s space) used() int64 { return s.size() - int64(s.stats.Bfree)*s.stats.Frs
 
 // room is what can still be admitted. It keeps back enough for the record and the extent tree that go with it.
 func (s space) room() int64 {
-	left := s.free() - s.headroom - s.promised
-	return left - 4*volume.MiB - max(left, 0)/1024
+	return s.free() - s.headroom - s.promised - 4*volume.MiB - s.size()/8192
 }
 
 // advertised leaves a margin, so that a claim of exactly this size survives a stray write to the disk.
@@ -110,7 +109,7 @@ func (p *Pool) Admit(ctx context.Context, bytes int64, subject string) (*Promise
 		case err != nil:
 			return nil, err
 		case fits:
-			return &Promise{ledger: l, bytes: bytes}, nil
+			return &Promise{pool: p, bytes: bytes}, nil
 		case written == nil:
 		case !mayFit || !awaitChange(ctx, changed, deadline):
 			return nil, volume.Errorf(volume.ErrNoRoom, "%s has %s free and %s needs %s: ask for less, delete volumes or snapshots there, or grow its disk",

@@ -19,10 +19,11 @@ type Item struct {
 	Key  volume.Key
 	// Damage says why the record cannot be read. Only the backend is known then.
 	Damage error
+	// Promise is the space that a draft was admitted with. It ends with the draft, if not before.
+	Promise *Promise
 
 	// draft is the directory's name in drafts/, until the item is committed.
-	draft   string
-	promise *Promise
+	draft string
 }
 
 // ID is the item's ID as a volume.
@@ -88,16 +89,13 @@ func (i *Item) Update(change func(*volume.Record)) error {
 
 // NewDraft starts an item that no call can see, and that a crash discards. It takes over the promise.
 func (p *Pool) NewDraft(kind Kind, record volume.Record, promise *Promise) (*Item, error) {
-	draft := &Item{Record: record, Pool: p, Kind: kind, Key: volume.KeyOf(record.Name), draft: scratchName(), promise: promise}
+	draft := &Item{Record: record, Pool: p, Kind: kind, Key: volume.KeyOf(record.Name), draft: scratchName(), Promise: promise}
 	if err := os.Mkdir(draft.Dir(), 0o700); err != nil {
 		promise.Release()
 		return nil, p.Explain(err)
 	}
 	return draft, nil
 }
-
-// Allocated says that the filesystem now counts the space that a draft was promised.
-func (i *Item) Allocated() { i.promise.Release() }
 
 // Commit puts a draft in place, durably. Its contents are synced already.
 func (i *Item) Commit() error { return i.Pool.change(i.commit) }
@@ -130,7 +128,7 @@ func (i *Item) Finish() {
 	if i.draft != "" {
 		i.Pool.trash.discard(i.draft)
 	}
-	i.promise.Release()
+	i.Promise.Release()
 }
 
 // Delete takes the item out of its pool durably. Its space comes back a moment later.
@@ -144,7 +142,7 @@ func (i *Item) delete() error {
 		if _, statErr := os.Lstat(i.Dir()); errors.Is(statErr, fs.ErrNotExist) && i.Pool.present() {
 			err = nil
 		} else {
-			i.Pool.unsynced.Store(true)
+			i.Pool.suspect.Store(true)
 		}
 	}
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-csi/berth/internal/linux/quota"
+	"github.com/berth-csi/berth/internal/volume"
 )
 
 // ledger knows what one filesystem's free space is already spoken for. Pools that share a filesystem share it.
@@ -23,6 +24,9 @@ type ledger struct {
 	// limits are the sizes of the volumes under quotas, which take their space only as they are written.
 	limits   map[quota.Project]int64
 	limitSum int64
+	// unreserved is what images that have been made sparse are owed.
+	unreserved    map[volume.ID]int64
+	unreservedSum int64
 	// reclaiming counts the deleted items whose space is about to come back.
 	reclaiming int
 	// changed is closed and replaced whenever space may have come back.
@@ -30,7 +34,7 @@ type ledger struct {
 }
 
 func newLedger(device uint64) *ledger {
-	return &ledger{device: device, limits: map[quota.Project]int64{}, changed: make(chan struct{})}
+	return &ledger{device: device, limits: map[quota.Project]int64{}, unreserved: map[volume.ID]int64{}, changed: make(chan struct{})}
 }
 
 func (l *ledger) name() string {
@@ -47,7 +51,22 @@ func (l *ledger) update(change func()) {
 }
 
 func (l *ledger) account(item *Item) { l.setLimit(item, item.Size) }
-func (l *ledger) dismiss(item *Item) { l.setLimit(item, 0) }
+
+func (l *ledger) dismiss(item *Item) {
+	if item.Kind == Volumes {
+		l.setLimit(item, 0)
+		l.setUnreserved(item.ID(), 0)
+	}
+}
+
+func (l *ledger) setUnreserved(id volume.ID, bytes int64) {
+	l.update(func() {
+		l.unreservedSum += bytes - l.unreserved[id]
+		if l.unreserved[id] = bytes; bytes == 0 {
+			delete(l.unreserved, id)
+		}
+	})
+}
 
 func (l *ledger) setLimit(item *Item, size int64) {
 	project := quota.Project(item.Project)
@@ -90,7 +109,7 @@ func (l *ledger) written(quotas *quota.Filesystem) map[quota.Project]int64 {
 
 // outstanding is what is spoken for and not yet taken. The caller holds the lock.
 func (l *ledger) outstanding(written map[quota.Project]int64) int64 {
-	sum := l.promised + l.limitSum
+	sum := l.promised + l.unreservedSum + l.limitSum
 	for project, bytes := range written {
 		sum -= min(bytes, l.limits[project])
 	}
@@ -106,22 +125,5 @@ func awaitChange(ctx context.Context, changed <-chan struct{}, deadline time.Tim
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// Promise is space that has been admitted, and that the filesystem does not count yet.
-type Promise struct {
-	ledger *ledger
-	bytes  int64
-}
-
-// Release ends the promise, because the space has been taken or is not needed. It may be repeated, and
-// does nothing on nil.
-func (p *Promise) Release() {
-	if p != nil {
-		p.ledger.update(func() {
-			p.ledger.promised -= p.bytes
-			p.bytes = 0
-		})
 	}
 }

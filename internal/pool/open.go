@@ -57,6 +57,9 @@ func (s *Set) open(settings Settings) (_ *Pool, err error) {
 		return nil, err
 	}
 	p := &Pool{Settings: settings, Filesystem: filesystem.Kind(host.FSType), node: s.config.Node, onNodeDisk: onNodeDisk, ledger: s.ledgerOf(deviceOf(host))}
+	if condition, readOnly := p.condition(); condition.Aborted && !readOnly {
+		return nil, p.aborted()
+	}
 	if p.lock, err = lockDirectory(settings.Path); err != nil {
 		return nil, err
 	}

@@ -37,8 +37,9 @@ type Pool struct {
 	trash      *trash
 	// lock is the pool's directory, under a lock that dies with the process.
 	lock *os.File
-	// unsynced is set when a change may not have reached the disk. The pool is then opened afresh.
-	unsynced atomic.Bool
+	// suspect is set when the disk has failed a change, which may not have reached it. The pool is then
+	// closed, so that its disk can be unmounted, and opened afresh.
+	suspect atomic.Bool
 
 	// life keeps changes from overlapping the pool's closing, and so its next opening.
 	life   sync.RWMutex
@@ -90,6 +91,7 @@ func (p *Pool) load(ctx context.Context) (err error) {
 	}
 	for _, item := range p.items[Volumes] {
 		p.ledger.account(item)
+		item.auditImage()
 	}
 	p.trash = startTrash(ctx, p)
 	return nil
@@ -114,7 +116,7 @@ func (p *Pool) loadItems(kind Kind) error {
 // present reports whether the pool's path still leads to the pool.
 func (p *Pool) present() bool {
 	now, err := os.Stat(p.Path)
-	if err != nil || p.unsynced.Load() {
+	if err != nil || p.suspect.Load() {
 		return false
 	}
 	held, err := p.lock.Stat()
@@ -152,7 +154,7 @@ func (p *Pool) close() {
 func (p *Pool) sync(kind Kind) error {
 	err := durable.Sync(p.join(string(kind)))
 	if err != nil {
-		p.unsynced.Store(true)
+		p.suspect.Store(true)
 	}
 	return err
 }
@@ -199,7 +201,7 @@ func (p *Pool) List(kind Kind) []*Item {
 }
 
 func (p *Pool) put(item Item) {
-	item.promise = nil
+	item.Promise = nil
 	p.mu.Lock()
 	p.items[item.Kind][item.Key] = &item
 	p.mu.Unlock()

@@ -102,7 +102,7 @@ func (s *Set) slot(name string) *slot {
 func (s *Set) Named(ctx context.Context, name string) (*Pool, error) {
 	slot := s.slot(name)
 	if slot == nil {
-		return nil, volume.Errorf(volume.ErrNoRoom, "%s has no pool %q: add it to the chart's pools, or correct the class's parameter pool", s.config.Node, name)
+		return nil, volume.Errorf(volume.ErrNoRoom, "there is no pool %q on %s: add it to the chart's pools, or correct the class's parameter pool", name, s.config.Node)
 	}
 	p, err := slot.get(ctx)
 	if absence, ok := errors.AsType[*Absence](err); ok {
@@ -200,6 +200,9 @@ func ProblemOf(err error) volume.Problem {
 func (s *Set) Forget(ctx context.Context, name string) error {
 	slot := s.slot(name)
 	if slot == nil {
+		if _, seen := s.state.seen(name); !seen {
+			return volume.Errorf(volume.ErrNotFound, "there is no pool %q on %s: \"kubectl berth status\" lists the pools", name, s.config.Node)
+		}
 		return s.state.forget(name)
 	}
 	_, err := slot.get(ctx)

@@ -16,17 +16,30 @@ const leastFreeInodes = 16
 // Problems says what is wrong with the pool's filesystem.
 func (p *Pool) Problems() []volume.Problem {
 	var problems []volume.Problem
-	var stats unix.Statfs_t
-	condition := filesystem.ConditionOfMount(p.Filesystem, p.Path, p.ledger.device)
-	if unix.Statfs(p.Path, &stats) == nil && stats.Flags&unix.ST_RDONLY != 0 || condition.Aborted {
+	condition, readOnly := p.condition()
+	if readOnly {
 		problems = append(problems, volume.NewProblem(volume.Inaccessible, volume.PoolReadOnly,
-			"%s is on a filesystem that is read-only or has shut down: see dmesg, unmount it with \"umount --lazy\", check it and mount it again", p))
+			"%s is on a read-only filesystem: see dmesg, then mount it read-write, or unmount it with \"umount --lazy\" and check it", p))
+	} else if condition.Aborted {
+		p.suspect.Store(true)
+		problems = append(problems, p.aborted().Problem)
 	}
 	if condition.Errors {
 		problems = append(problems, volume.NewProblem(volume.Degraded, volume.PoolErrors,
 			"%s is on a filesystem that has errors: see dmesg, then stop its pods, unmount it with \"umount --lazy\" and check it", p))
 	}
 	return problems
+}
+
+func (p *Pool) condition() (condition filesystem.Condition, readOnly bool) {
+	var stats unix.Statfs_t
+	readOnly = unix.Statfs(p.Path, &stats) == nil && stats.Flags&unix.ST_RDONLY != 0
+	return filesystem.ConditionOfMount(p.Filesystem, p.Path, p.ledger.device), readOnly
+}
+
+func (p *Pool) aborted() *Absence {
+	return &Absence{volume.NewProblem(volume.Inaccessible, volume.PoolReadOnly,
+		"%s is on a filesystem that has stopped after an error: see dmesg, stop its pods, unmount it, check it and mount it again", p)}
 }
 
 // CheckWritable returns an ErrNoRoom if the pool can take nothing new.

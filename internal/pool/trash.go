@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-csi/berth/internal/linux/durable"
-	"github.com/berth-csi/berth/internal/linux/filesystem"
 	"github.com/berth-csi/berth/internal/linux/quota"
 	"github.com/berth-csi/berth/internal/linux/tree"
 	"github.com/berth-csi/berth/internal/volume"
@@ -34,8 +32,6 @@ const (
 
 // scratchName is short, so that a full filesystem has room for many without a new directory block.
 func scratchName() string { return fmt.Sprintf("%012x", rand.Uint64()>>16) }
-
-var scratchForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
 
 // trash gives the space of deleted items back. It is the only part of Berth that removes recursively.
 type trash struct {
@@ -56,9 +52,7 @@ func startTrash(ctx context.Context, p *Pool) *trash {
 	}
 	drafts, _ := os.ReadDir(p.join(draftsName))
 	for _, entry := range drafts {
-		if scratchForm.MatchString(entry.Name()) {
-			t.discard(entry.Name())
-		}
+		t.discard(entry.Name())
 	}
 	return t
 }
@@ -112,10 +106,7 @@ func (t *trash) reclaim(path *string) error {
 	if err := tree.Remove(t.ctx, dir); err != nil {
 		return err
 	}
-	if p.Filesystem == filesystem.Btrfs {
-		// btrfs counts freed space only after a commit, which may be half a minute away.
-		return durable.SyncFilesystem(p.Path)
-	}
+	p.recount()
 	return nil
 }
 

@@ -54,7 +54,7 @@ func combinedAccess(capabilities []*csi.VolumeCapability) (volume.Access, error)
 		}
 		all.Filesystem = cmp.Or(all.Filesystem, access.Filesystem)
 		if access.Block != all.Block || access.Filesystem != "" && access.Filesystem != all.Filesystem {
-			return all, volume.Invalid("the volume_capabilities ask for different kinds of volume: ask for raw block or for one filesystem")
+			return all, volume.Invalid("the volume_capabilities ask for different kinds of volume: ask for only one of raw block, ext4 and xfs")
 		}
 		all.SinglePod = all.SinglePod && access.SinglePod
 		if !slices.Equal(all.MountOptions, access.MountOptions) {

@@ -81,10 +81,11 @@ func (s *Server) candidates(ctx context.Context, id string) (iter.Seq[volume.Sna
 	return slices.Values([]volume.Snapshot{found}), err
 }
 
+// ofSource also leaves out a snapshot whose damaged record names no source, which CSI cannot describe.
 func ofSource(snapshots iter.Seq[volume.Snapshot], source string) iter.Seq[volume.Snapshot] {
 	return func(yield func(volume.Snapshot) bool) {
 		for s := range snapshots {
-			if (source == "" || s.Source == source) && !yield(s) {
+			if s.Source != "" && (source == "" || s.Source == source) && !yield(s) {
 				return
 			}
 		}
@@ -110,6 +111,6 @@ func snapshotID(text string) (volume.SnapshotID, error) {
 func snapshot(s volume.Snapshot) *csi.Snapshot {
 	return &csi.Snapshot{
 		SnapshotId: s.ID.String(), SourceVolumeId: s.Source, SizeBytes: s.RequestedSize,
-		CreationTime: timestamppb.New(s.Created), ReadyToUse: s.Size > 0,
+		CreationTime: timestamppb.New(s.Created), ReadyToUse: true,
 	}
 }

@@ -65,7 +65,7 @@ func setLimit(v *pool.Item, size int64) error {
 // Copy copies a directory that no pod is using.
 func (*Backend) Copy(ctx context.Context, source, draft *pool.Item, cut backend.Cut) error {
 	if cut.Published {
-		return volume.Precondition("a directory cannot be copied at one moment while a pod uses it: stop the pod, or use a loop class such as berth, which can")
+		return volume.Precondition("a directory cannot be copied at one moment while it is in use: stop the pod, or use a loop class such as berth, which can")
 	}
 	if _, err := statData(source); err != nil {
 		return err
@@ -75,8 +75,7 @@ func (*Backend) Copy(ctx context.Context, source, draft *pool.Item, cut backend.
 		return err
 	}
 	if draft.Kind == pool.Snapshots || !draft.EnforceSize {
-		// Nothing else reserves what such a copy takes. It is admitted by what it holds, and not by its size too.
-		draft.Allocated()
+		// Nothing else reserves what such a copy takes.
 		promise, err := draft.Pool.Admit(ctx, usage.Bytes, "the copy")
 		if err != nil {
 			return err

@@ -221,6 +221,6 @@ func (a *allowance) raise(patience context.Context, bytes int64) error {
 
 func (a *allowance) release() {
 	for _, promise := range a.promises {
-		promise.Release()
+		promise.Taken()
 	}
 }

@@ -69,7 +69,7 @@ func extendImage(ctx context.Context, v *pool.Item, size int64) (int64, error) {
 			return 0, err
 		}
 		err = extend(image, info.Size(), size)
-		promise.Release()
+		promise.Taken()
 		if err != nil {
 			return 0, v.Pool.Explain(err)
 		}

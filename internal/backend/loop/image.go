@@ -62,7 +62,7 @@ func createImage(draft *pool.Item) (*os.File, error) {
 	}
 	if draft.Kind == pool.Volumes {
 		err = extend(image, 0, draft.Size)
-		draft.Allocated()
+		draft.Promise.Taken()
 	} else {
 		err = image.Truncate(draft.Size)
 	}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-csi/berth/internal/backend"
-	"github.com/berth-csi/berth/internal/linux/extent"
 	"github.com/berth-csi/berth/internal/linux/filesystem"
 	"github.com/berth-csi/berth/internal/linux/loop"
 	"github.com/berth-csi/berth/internal/linux/mount"
@@ -24,7 +23,7 @@ func (b *Backend) attach(ctx context.Context, v *pool.Item, readOnly bool) (*loo
 	if problem != nil {
 		return nil, backend.Refuse(*problem)
 	}
-	if lost := v.Size - extent.Allocated(info); lost > 0 && !readOnly {
+	if lost := v.Unreserved(info); lost > 0 && !readOnly {
 		if err := reserveAgain(ctx, v, lost); err != nil {
 			klog.ErrorS(err, "Volume's space is not reserved", "volume", v.ID())
 		}
@@ -35,11 +34,11 @@ func (b *Backend) attach(ctx context.Context, v *pool.Item, readOnly bool) (*loo
 
 // reserveAgain mends an image that was made sparse, as by copying its pool.
 func reserveAgain(ctx context.Context, v *pool.Item, lost int64) error {
-	promise, err := v.Pool.Admit(ctx, lost, "the volume")
+	promise, err := v.AdmitUnreserved(ctx, lost)
 	if err != nil {
 		return err
 	}
-	defer promise.Release()
+	defer promise.Taken()
 	image, err := openImage(v, os.O_RDWR)
 	if err != nil {
 		return err
@@ -48,7 +47,12 @@ func reserveAgain(ctx context.Context, v *pool.Item, lost int64) error {
 }
 
 // Release lets go of a volume's devices, even if its pool is missing. It does nothing for a directory.
-func (b *Backend) Release(id volume.ID) error { return b.devices.Detach(id.String()) }
+func (b *Backend) Release(id volume.ID) error {
+	return b.devices.Detach(id.String(), func(path string) bool {
+		key, _ := pool.KeyInPath(path)
+		return key == id.Key
+	})
+}
 
 // Prepare attaches a raw block volume.
 func (b *Backend) Prepare(ctx context.Context, v *pool.Item) error {

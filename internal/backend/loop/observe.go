@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 
-	"github.com/berth-csi/berth/internal/linux/extent"
 	"github.com/berth-csi/berth/internal/linux/filesystem"
 	"github.com/berth-csi/berth/internal/linux/mount"
 	"github.com/berth-csi/berth/internal/pool"
@@ -35,7 +34,7 @@ func (*Backend) Problems(v *pool.Item, point *mount.Point) []volume.Problem {
 	add := func(severity volume.Severity, reason volume.Reason, message string) {
 		problems = append(problems, volume.Problem{Severity: severity, Reason: reason, Message: message})
 	}
-	if lost := v.Size - extent.Allocated(info); lost > 0 {
+	if lost := v.Unreserved(info); lost > 0 {
 		add(volume.Degraded, volume.ReservationLost, volume.FormatSize(lost)+" of the image is no longer reserved, so a full pool could fail its writes: "+
 			"make room in the pool and restart the pod, which reserves it again")
 	}

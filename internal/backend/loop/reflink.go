@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth-csi/berth/internal/linux/durable"
 	"github.com/berth-csi/berth/internal/linux/extent"
 	"github.com/berth-csi/berth/internal/linux/filesystem"
 	"github.com/berth-csi/berth/internal/pool"
@@ -68,10 +67,6 @@ func (l *link) cover(patience context.Context, source *pool.Item, written extent
 
 func (l *link) close() {
 	discard(l.file)
-	if l.pool.Filesystem == filesystem.Btrfs {
-		// Until a commit, btrfs takes the blocks to be shared still.
-		_ = durable.SyncFilesystem(l.pool.Path)
-	}
 	l.overwrites.release()
 }
 

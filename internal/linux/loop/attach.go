@@ -101,8 +101,16 @@ func configure(n Number, config *unix.LoopConfig) (*Device, error) {
 }
 
 // Detach detaches the devices with a label, even if their file is out of reach. Each goes once its last
-// user has closed it.
-func (x *Index) Detach(label string) error {
+// user has closed it. If the file's filesystem has shut down, a device is known only by its backing path.
+func (x *Index) Detach(label string, isItsPath func(string) bool) error {
+	err := x.detachLabelled(label)
+	if errors.Is(err, unix.EIO) || x.unreadable {
+		return x.detachUnreadable(isItsPath)
+	}
+	return err
+}
+
+func (x *Index) detachLabelled(label string) error {
 	x.mu.Lock()
 	file, labelled := x.labels[label]
 	x.mu.Unlock()
@@ -149,4 +157,23 @@ func outwait(find func() (Devices, error)) (bool, error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+func (x *Index) detachUnreadable(matches func(path string) bool) error {
+	all, err := existing()
+	for _, n := range all {
+		if !n.Reserved() || !matches(n.BackingPath()) {
+			continue
+		}
+		file, openErr := os.Open(n.Path())
+		if openErr != nil {
+			continue
+		}
+		if _, statusErr := unix.IoctlLoopGetStatus64(int(file.Fd())); errors.Is(statusErr, unix.EIO) {
+			err = errors.Join(err, (&Device{Number: n, file: file}).detach())
+			defer x.numbers.giveBack(n)
+		}
+		_ = file.Close()
+	}
+	return err
 }

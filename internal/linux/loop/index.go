@@ -21,6 +21,8 @@ type Index struct {
 	devices map[fileID][]Number
 	// labels finds a file that no path leads to any more.
 	labels map[string]fileID
+	// unreadable is set if a device could not be indexed.
+	unreadable bool
 }
 
 // NewIndex indexes the devices that earlier processes left attached, and takes over their idle ones.
@@ -33,6 +35,8 @@ func NewIndex() (*Index, error) {
 			device.Close()
 		} else if unattached(err) {
 			x.numbers.giveBack(n)
+		} else {
+			x.unreadable = true
 		}
 	}
 	return x, err

@@ -124,10 +124,14 @@ func MakePoint(path string, forDevice bool) error {
 	return nil
 }
 
-// RemovePoint removes an empty directory or an empty file, and leaves anything else alone.
+// RemovePoint removes an empty directory or an empty file. It fails with ENOTEMPTY if there is data in either.
 func RemovePoint(path string) error {
 	info, err := os.Lstat(path)
-	if err == nil && (info.IsDir() || info.Mode().IsRegular() && info.Size() == 0) {
+	switch {
+	case err != nil:
+	case info.Mode().IsRegular() && info.Size() > 0:
+		err = unix.ENOTEMPTY
+	case info.Mode().IsRegular() || info.IsDir():
 		err = os.Remove(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
