@@ -87,6 +87,10 @@ func (i *Item) Update(change func(*volume.Record)) error {
 	})
 }
 
+// Confirm makes sure that the record is durable, before a retry is told that its change has been made.
+// The process that made it may have died before syncing it.
+func (i *Item) Confirm() error { return durable.Sync(i.Dir()) }
+
 // NewDraft starts an item that no call can see, and that a crash discards. It takes over the promise.
 func (p *Pool) NewDraft(kind Kind, record volume.Record, promise *Promise) (*Item, error) {
 	draft := &Item{Record: record, Pool: p, Kind: kind, Key: volume.KeyOf(record.Name), draft: scratchName(), Promise: promise}

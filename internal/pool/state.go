@@ -20,6 +20,10 @@ func openState(stateDir string) (state, error) {
 	if err := durable.MkdirAll(s.dir, 0o700); err != nil {
 		return s, fmt.Errorf("the state directory cannot be used: %w", err)
 	}
+	// The last process may have died between writing here and syncing.
+	if err := durable.Sync(s.dir); err != nil {
+		return s, fmt.Errorf("the state directory cannot be used: %w", err)
+	}
 	return s, nil
 }
 

@@ -55,7 +55,8 @@ func (*Backend) Problems(v *pool.Item, point *mount.Point) []volume.Problem {
 	if live.Aborted {
 		add(volume.Inaccessible, volume.FilesystemAborted, `the filesystem has stopped after an error: see dmesg on the node, stop the pod and run "kubectl berth fsck"`)
 	}
-	if stored.Errors || live.Errors {
+	// resize2fs marks the filesystem while it works, and the next mount finishes that work.
+	if stored.Errors && v.Growth != volume.GrowStarted || live.Errors {
 		add(volume.Degraded, volume.FilesystemErrors, `the filesystem has errors: stop the pod and run "kubectl berth fsck"`)
 	}
 	return problems

@@ -57,19 +57,24 @@ func ReplaceFile(path string, data []byte) error {
 	return Sync(filepath.Dir(path))
 }
 
-// MkdirAll makes a directory with the given mode, and the parents that it lacks.
+// MkdirAll makes a directory with the given mode, and the parents that it lacks. It also syncs the
+// deepest one that exists, whose maker may have died before doing so.
 func MkdirAll(path string, mode fs.FileMode) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	parent := filepath.Dir(path)
-	if err := MkdirAll(parent, 0o755); err != nil {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = MkdirAll(parent, 0o755); err == nil {
+			err = os.Mkdir(path, mode)
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+	// The parent of a mount point may be on a filesystem that is read-only, or has nothing to sync.
+	if err := Sync(parent); !errors.Is(err, unix.EROFS) && !errors.Is(err, unix.EINVAL) {
 		return err
 	}
-	return Sync(parent)
+	return nil
 }
 
 // Rename renames from to a name that must not exist. It is durable once the directories are synced.
