@@ -456,3 +456,121 @@ spec:
   storageCapacity: true
   fsGroupPolicy: File
   volumeLifecycleModes: [Persistent]
+
+---
+# Source: berth/templates/policy.yaml
+# RBAC cannot tell one node's sidecars from another's. This holds each to its own node's objects.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-node
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes, persistentvolumeclaims]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [storage.k8s.io]
+        apiVersions: [v1]
+        resources: [csistoragecapacities]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: node-sidecars
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth-node'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    - name: ascii
+      expression: '{"-":45,".":46,"0":48,"1":49,"2":50,"3":51,"4":52,"5":53,"6":54,"7":55,"8":56,"9":57,"a":97,"b":98,"c":99,"d":100,"e":101,"f":102,"g":103,"h":104,"i":105,"j":106,"k":107,"l":108,"m":109,"n":110,"o":111,"p":112,"q":113,"r":114,"s":115,"t":116,"u":117,"v":118,"w":119,"x":120,"y":121,"z":122}'
+    # The same as volume.TopologyValue.
+    - name: topology
+      expression: >-
+        size(variables.node) <= 63 ? variables.node : variables.node.substring(0, 47) + '-' + string(
+          [0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43,44,45,46,47,48,49,50,51,52,53,54,55,56,57,58,59,60,61,62,63,64,65,66,67,68,69,70,71,72,73,74,75,76,77,78,79,80,81,82,83,84,85,86,87,88,89,90,91,92,93,94,95,96,97,98,99,100,101,102,103,104,105,106,107,108,109,110,111,112,113,114,115,116,117,118,119,120,121,122,123,124,125,126,127,128,129,130,131,132,133,134,135,136,137,138,139,140,141,142,143,144,145,146,147,148,149,150,151,152,153,154,155,156,157,158,159,160,161,162,163,164,165,166,167,168,169,170,171,172,173,174,175,176,177,178,179,180,181,182,183,184,185,186,187,188,189,190,191,192,193,194,195,196,197,198,199,200,201,202,203,204,205,206,207,208,209,210,211,212,213,214,215,216,217,218,219,220,221,222,223,224,225,226,227,228,229,230,231,232,233,234,235,236,237,238,239,240,241,242,243,244,245,246,247,248,249,250,251,252]
+            .filter(i, i < size(variables.node))
+            .map(i, i * 256 + variables.ascii[variables.node.charAt(i)])
+            .map(code, code * 2654435761 % 2147483647)
+            .map(mixed, mixed * mixed % 2147483629)
+            .map(mixed, mixed * mixed % 999999999989)
+            .sum() % 1000000000000000)
+    - name: resource
+      expression: request.resource.resource
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+    - name: versions
+      expression: "[variables.new, variables.old].filter(version, version != null)"
+    - name: ownVolume
+      expression: >-
+        variables.versions.all(pv, pv.spec.?nodeAffinity.required.nodeSelectorTerms.orValue([]) == [{'matchExpressions': [
+          {'key': dyn('topology.berth.local/node'), 'operator': dyn('In'), 'values': dyn([variables.topology])}]}])
+
+    # What an update changes. An owner reference would let the garbage collector do a thief's deleting.
+    - name: sameBody
+      expression: >-
+        request.operation == 'UPDATE' && variables.new.spec == variables.old.spec &&
+        variables.new.metadata.?labels == variables.old.metadata.?labels &&
+        variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences
+    - name: changedAnnotations
+      expression: >-
+        variables.versions.map(version, version.metadata.?annotations.orValue({}).filter(key,
+          variables.new.metadata.?annotations[?key] != variables.old.metadata.?annotations[?key]))
+    - name: changedFinalizers
+      expression: >-
+        variables.versions.map(version, version.metadata.?finalizers.orValue([]).filter(name,
+          variables.versions.exists(other, !(name in other.metadata.?finalizers.orValue([])))))
+  validations:
+    - expression: variables.node != ''
+      reason: Forbidden
+      message: this token is not that of a pod on a node
+    - expression: >-
+        variables.resource != 'persistentvolumes' ||
+        variables.versions.all(pv, pv.spec.?csi.driver.orValue('') == 'csi.berth.local')
+      reason: Forbidden
+      message: Berth's sidecars may touch only Berth's PVs
+    # The node would be allowed to read any Secret that its PV names.
+    - expression: >-
+        variables.resource != 'persistentvolumes' || request.operation != 'CREATE' ||
+        !variables.new.spec.?csi.orValue({}).exists(field, field.endsWith('SecretRef'))
+      reason: Forbidden
+      message: "Berth uses no secrets: remove the secret parameters from the class"
+    # Every node's csi-provisioner adds this finalizer to every PV, and takes it off retained ones.
+    - expression: >-
+        variables.resource != 'persistentvolumes' || variables.ownVolume ||
+        variables.sameBody && variables.changedAnnotations == [[], []] &&
+        variables.changedFinalizers.all(names, names.all(name, name == 'external-provisioner.volume.kubernetes.io/finalizer')) &&
+        (variables.changedFinalizers[1] == [] || variables.old.spec.persistentVolumeReclaimPolicy != 'Delete')
+      reason: Forbidden
+      messageExpression: "'the PV is not pinned to ' + variables.node"
+    - expression: >-
+        variables.resource != 'persistentvolumeclaims' ||
+        variables.sameBody &&
+        variables.changedFinalizers.all(names, names.all(name, name == 'provisioner.storage.kubernetes.io/cloning-protection')) &&
+        variables.changedAnnotations.all(keys, keys.all(key, key == 'volume.kubernetes.io/selected-node' &&
+          variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'csi.berth.local' &&
+          variables.versions.all(claim, claim.metadata.?annotations[?key].orValue(variables.node) == variables.node)))
+      reason: Forbidden
+      message: a node may only take a Berth claim that has no node, give up its own, or protect the source of a clone
+    - expression: >-
+        variables.resource != 'csistoragecapacities' ||
+        variables.versions.all(capacity, capacity.?nodeTopology.matchLabels[?'topology.berth.local/node'].orValue('') == variables.topology)
+      reason: Forbidden
+      messageExpression: "'the capacity is not that of ' + variables.node"
+---
+# Source: berth/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-node
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-node
+  validationActions: [Deny]

@@ -15,12 +15,10 @@ import (
 
 	"github.com/berth-csi/berth/internal/cluster/mirror"
 	"github.com/berth-csi/berth/internal/cluster/notice"
+	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/reconcile"
 	"github.com/berth-csi/berth/internal/volume"
 )
-
-// NodeLabel names the node whose csi-snapshotter looks after a content.
-const NodeLabel = "snapshot.storage.kubernetes.io/managed-by"
 
 type labeller struct {
 	cluster *mirror.Cluster
@@ -40,7 +38,7 @@ func (l labeller) label(ctx context.Context, name string) (time.Duration, error)
 	if content == nil || content.Spec.Driver != volume.DriverName || content.Spec.Source.SnapshotHandle == nil {
 		return 0, nil
 	}
-	node := content.Labels[NodeLabel]
+	node := content.Labels[objects.ContentNodeLabel]
 	id, err := volume.ParseSnapshotID(*content.Spec.Source.SnapshotHandle)
 	switch {
 	case err != nil:
@@ -49,9 +47,9 @@ func (l labeller) label(ctx context.Context, name string) (time.Duration, error)
 	case node != "":
 		return 0, nil
 	case l.cluster.NodeAt(id.Node) == nil:
-		l.board.Warn(content, notice.SourceNodeGone, "the snapshot was taken on %s, which is not in the cluster: if its disk is now in another node, set the label %s to that node's name", id.Node, NodeLabel)
+		l.board.Warn(content, notice.SourceNodeGone, "the snapshot was taken on %s, which is not in the cluster: if its disk is now in another node, set the label %s to that node's name", id.Node, objects.ContentNodeLabel)
 	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{NodeLabel: id.Node}}})
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{objects.ContentNodeLabel: id.Node}}})
 	if err != nil {
 		return 0, err
 	}

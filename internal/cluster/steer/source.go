@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-csi/berth/internal/cluster/contents"
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/volume"
 )
@@ -78,5 +77,5 @@ func (s *steerer) snapshotHome(namespace, name string) string {
 		return ""
 	}
 	// The label, unlike the handle, can follow a disk into another node.
-	return content.Labels[contents.NodeLabel]
+	return content.Labels[objects.ContentNodeLabel]
 }
