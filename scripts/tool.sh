@@ -42,6 +42,13 @@ snapshot_manifests() {
 		"$(go list -C tools -m -f '{{.Dir}}' $module/v8)"/deploy/kubernetes/snapshot-controller/rbac-*.yaml
 }
 
+local_path() {
+	local module=github.com/rancher/local-path-provisioner@$2
+	say "Building $module into $1"
+	GOBIN=$1/image/usr/bin go install -trimpath -ldflags '-s -w' "$module"
+	install -m 644 -t "$1" "$(go env GOMODCACHE)/$module/deploy/local-path-storage.yaml"
+}
+
 debian_root() {
 	say "Making a minimal Debian 12 in $1 with debootstrap (about a minute)"
 	unshare --mount debootstrap --variant=minbase bookworm "$1" | sed --unbuffered --quiet '0~50p'
@@ -78,6 +85,7 @@ prometheus) cached prometheus "" from_debian prometheus ;;
 runtime) cached runtime "" from_debian containerd runc containernetworking-plugins etcd-server ;;
 sidecars) cached sidecars "$(digest tools)" sidecars ;;
 snapshot-manifests) cached snapshot-manifests "$(digest tools)" snapshot_manifests ;;
+local-path) cached local-path "" local_path v0.0.37 ;;
 debian) cached debian "" debian_root ;;
-*) die "usage: $0 kernel|helm|kubernetes|golangci-lint|prometheus|runtime|sidecars|snapshot-manifests|debian" ;;
+*) die "usage: $0 kernel|helm|kubernetes|golangci-lint|prometheus|runtime|sidecars|snapshot-manifests|local-path|debian" ;;
 esac

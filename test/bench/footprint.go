@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+
+	"github.com/berth-csi/berth/internal/volume"
+	"github.com/berth-csi/berth/test/bench/figure"
+	"github.com/berth-csi/berth/test/harness/driver"
+	"github.com/berth-csi/berth/test/harness/scratch"
+)
+
+func footprintSuite(b bench) {
+	b.eachPool([]poolKind{ext4Pool}, func(b bench, pool poolKind) {
+		b.Table(fmt.Sprintf("Mounted on %s pool", pool), "Start to first call, ms", "Resident MiB after creating them", "After a start", "Idle CPU, % of one processor")
+		b.within(func(b bench) { b.footprint(pool, driver.Ext4, 0, 25) })
+		for _, kind := range []driver.Kind{driver.Unenforced, driver.Ext4} {
+			b.within(func(b bench) { b.footprint(pool, kind, b.volumes, 50) })
+		}
+	})
+}
+
+func (b bench) footprint(pool poolKind, kind driver.Kind, count int, mostMiB float64) {
+	config := onDisk(b.disk(pool, scratch.Options{Size: volume.GiB + 2*int64(count)*kind.SmallSize()}))
+	d := driver.Start(b, config)
+	b.populate(d, kind, count)
+	worked := figure.Sample{b.residentMiB(d.PID())}
+
+	var idle, start, restarted figure.Sample
+	for range b.repeats {
+		before := b.cpuTime(d.PID())
+		time.Sleep(b.duration)
+		idle.Add(100 * float64(b.cpuTime(d.PID())-before) / float64(b.duration))
+	}
+	for range b.repeats {
+		d.Stop()
+		start.Add(b.timed(func() error {
+			d.Spawn()
+			// This call answers only once the pool is open and all its records are read.
+			listed, err := d.Controller.ListVolumes(context.Background(), &csi.ListVolumesRequest{}, grpc.WaitForReady(true))
+			if err == nil && len(listed.GetEntries()) != count {
+				return fmt.Errorf("the driver lists %d of %d volumes", len(listed.GetEntries()), count)
+			}
+			return err
+		}))
+		restarted.Add(b.residentMiB(d.PID()))
+	}
+
+	subject := "no volume"
+	if count > 0 {
+		subject = fmt.Sprintf("%d %s volumes", count, label(kind))
+		b.Judge("Start with "+subject+", ms", start, figure.AtMost(1000))
+	}
+	b.Row(subject, start, worked, restarted, idle)
+	b.Judge("Resident MiB with "+subject, figure.Sample{max(worked.Median(), restarted.Median())}, figure.AtMost(mostMiB))
+	b.Judge("Idle CPU with "+subject+", %", idle, figure.AtMost(0.1))
+}
+
+func (b bench) residentMiB(pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	require.NoError(b, err)
+	status, err := process.NewStatus()
+	require.NoError(b, err)
+	return float64(status.VmRSS) / float64(volume.MiB)
+}
+
+// cpuTime reads the process's CPU clock. The ticks in /proc are too coarse for an idle one.
+func (b bench) cpuTime(pid int) time.Duration {
+	const schedulerClock = 2 // As clock_getcpuclockid(3) makes the clock's ID.
+	var used unix.Timespec
+	require.NoError(b, unix.ClockGettime(int32(^pid<<3|schedulerClock), &used))
+	return time.Duration(used.Nano())
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-csi/berth/internal/volume"
+	"github.com/berth-csi/berth/test/bench/figure"
+	"github.com/berth-csi/berth/test/harness/driver"
+	"github.com/berth-csi/berth/test/harness/scratch"
+)
+
+// cycler is a driver and the kind of volume that it is asked for.
+type cycler struct {
+	name   string
+	driver *driver.Driver
+	kind   driver.Kind
+	// reclaim waits for the work that a delete leaves behind.
+	reclaim func()
+}
+
+const hostPathName = "host-path"
+
+func lifecycleSuite(b bench) {
+	b.eachPool([]poolKind{ext4Pool, xfsPool}, func(b bench, pool poolKind) {
+		// The disks come first, because a driver's mount table holds on to those that it has seen.
+		newDisk := func() string { return b.disk(pool, scratch.Options{Size: 64 * volume.GiB}) }
+		own, baseline, peer := newDisk(), newDisk(), newDisk()
+		drivers := []*driver.Driver{b.startAlone(own, asBerth)}
+		cyclers := berthCyclers("Berth", drivers[0])
+		if b.baseline != "" {
+			d := b.startAlone(baseline, b.asBaseline)
+			drivers, cyclers = append(drivers, d), append(cyclers, berthCyclers("baseline", d)...)
+		}
+		if b.hostPath != "" {
+			d := b.startAlone(peer, b.asHostPath)
+			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, driver.Unenforced, func() {}})
+		}
+
+		empty := b.cycleRates(cyclers)
+		for _, d := range drivers {
+			b.populate(d, driver.Unenforced, b.volumes)
+		}
+		crowded := b.cycleRates(cyclers)
+
+		lead := func(rates *figure.Series, name string) figure.Sample {
+			return rates.Of(name).Over(rates.Of(hostPathName))
+		}
+		b.Table(fmt.Sprintf("Lifecycles a second, %s pool", pool), "Empty node", "Times host-path", fmt.Sprintf("%d mounted", b.volumes), "Times host-path")
+		for _, c := range cyclers {
+			b.Row(c.name, empty.Of(c.name), lead(empty, c.name), crowded.Of(c.name), lead(crowded, c.name))
+		}
+		directory, loop := cyclers[0].name, cyclers[1].name
+		b.Judge(fmt.Sprintf("Directory lifecycle, times host-path, %s pool", pool), lead(empty, directory), figure.AtLeast(10))
+		b.Judge(fmt.Sprintf("The same with %d mounted, %s pool", b.volumes, pool), lead(crowded, directory), figure.AtLeast(20))
+		b.Judge(fmt.Sprintf("Loop lifecycle, times host-path, %s pool", pool), lead(empty, loop), figure.AtLeast(2))
+	})
+}
+
+func berthCyclers(name string, d *driver.Driver) (cyclers []cycler) {
+	for _, kind := range []driver.Kind{driver.Unenforced, driver.Ext4} {
+		cyclers = append(cyclers, cycler{name + ", " + label(kind), d, kind, d.AwaitReclaim})
+	}
+	return cyclers
+}
+
+func (b bench) cycleRates(cyclers []cycler) *figure.Series {
+	for _, c := range cyclers {
+		b.cycleRate(c, b.duration/4)
+	}
+	var rates figure.Series
+	figure.Interleave(b.repeats, cyclers, func(c cycler) { rates.Add(c.name, b.cycleRate(c, b.duration)) })
+	return &rates
+}
+
+// cycleRate stops the clock only when the deleted volumes' space is back.
+func (b bench) cycleRate(c cycler, duration time.Duration) float64 {
+	var cycles atomic.Int64
+	start := time.Now()
+	b.inParallel(clients, func(int) error {
+		for time.Since(start) < duration {
+			if err := c.cycle(); err != nil {
+				return err
+			}
+			cycles.Add(1)
+		}
+		return nil
+	})
+	c.reclaim()
+	return float64(cycles.Load()) / time.Since(start).Seconds()
+}
+
+func (c cycler) cycle() error {
+	v, err := mounted(c.driver, driver.Spec{Kind: c.kind, Size: volume.GiB})
+	if err != nil {
+		return err
+	}
+	if err := v.Remove(); err != nil {
+		return err
+	}
+	return forgetPod(v)
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-csi/berth/internal/volume"
+	"github.com/berth-csi/berth/test/harness/driver"
+	"github.com/berth-csi/berth/test/harness/sandbox"
+	"github.com/berth-csi/berth/test/harness/scratch"
+)
+
+// clients is how many callers work at once.
+const clients = 8
+
+// poolKind is the filesystem of a scratch disk, or hostPool.
+type poolKind string
+
+const (
+	ext4Pool  = poolKind(scratch.Ext4)
+	xfsPool   = poolKind(scratch.XFS)
+	btrfsPool = poolKind(scratch.Btrfs)
+	// hostPool is a directory on the machine's own disk, with no loop device beneath it.
+	hostPool poolKind = "host"
+)
+
+// eachPool runs a part on the pools that the user chose, or else on the usual ones.
+func (b bench) eachPool(usual []poolKind, part func(bench, poolKind)) {
+	if b.pools != nil {
+		usual = b.pools
+	}
+	for _, kind := range usual {
+		b.within(func(b bench) { part(b, kind) })
+	}
+}
+
+// disk returns an empty directory on a filesystem of that kind.
+func (b bench) disk(kind poolKind, options scratch.Options) string {
+	if kind == hostPool {
+		return sandbox.Dir(b)
+	}
+	options.Type, options.DirectIO = scratch.Type(kind), true
+	return scratch.New(b, options).Path
+}
+
+// onDisk describes a driver that may use all of a disk.
+func onDisk(disk string) driver.Config {
+	return driver.Config{
+		Pools: map[string]string{volume.DefaultPool: filepath.Join(disk, "pool")},
+		Args:  []string{"--headroom", volume.DefaultPool + "=0"},
+	}
+}
+
+// startAlone starts a driver with a mount table of its own, so that no other's volumes slow it.
+// Its command line is Berth's until change has seen it.
+func (b bench) startAlone(disk string, change func(*driver.Driver, *exec.Cmd)) *driver.Driver {
+	d := driver.New(b, onDisk(disk))
+	d.Launch = func(cmd *exec.Cmd) error {
+		change(d, cmd)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		return cmd.Start()
+	}
+	d.Start()
+	return d
+}
+
+func asBerth(*driver.Driver, *exec.Cmd) {}
+
+func (b bench) asBaseline(_ *driver.Driver, cmd *exec.Cmd) { cmd.Path = b.baseline }
+
+func (b bench) asHostPath(d *driver.Driver, cmd *exec.Cmd) {
+	cmd.Path = b.hostPath
+	cmd.Args = []string{b.hostPath, "--endpoint", d.Endpoint(), "--nodeid", d.NodeID, "--statedir", d.Pools[volume.DefaultPool]}
+}
+
+// inParallel gives the numbers below count to the clients.
+func (b bench) inParallel(count int, work func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(clients)
+	for i := range count {
+		group.Go(func() error { return work(i) })
+	}
+	require.NoError(b, group.Wait())
+}
+
+// populate mounts that many small volumes, until the part ends.
+func (b bench) populate(d *driver.Driver, kind driver.Kind, count int) []*driver.Volume {
+	volumes := make([]*driver.Volume, count)
+	b.inParallel(count, func(i int) (err error) {
+		volumes[i], err = mounted(d, driver.Spec{Kind: kind, Size: kind.SmallSize()})
+		return err
+	})
+	if kind != driver.Unenforced {
+		// A running driver removes its loop devices many at a time.
+		b.Cleanup(func() { b.inParallel(count, func(i int) error { return volumes[i].Unmount() }) })
+	}
+	return volumes
+}
+
+func mounted(d *driver.Driver, spec driver.Spec) (*driver.Volume, error) {
+	v, err := d.Create(spec)
+	if err != nil {
+		return nil, err
+	}
+	return v, v.Mount()
+}
+
+// forgetPod removes what kubelet would, once a volume is unmounted.
+func forgetPod(v *driver.Volume) error {
+	if err := syscall.Rmdir(v.StagingPath); err != nil {
+		return os.NewSyscallError("rmdir", err)
+	}
+	return os.NewSyscallError("rmdir", syscall.Rmdir(filepath.Dir(v.StagingPath)))
+}
+
+func label(kind driver.Kind) string {
+	if kind == driver.Unenforced {
+		return "directory"
+	}
+	return "loop " + string(kind)
+}
