@@ -35,6 +35,9 @@ func resizeClaim(advice string, claim *corev1.PersistentVolumeClaim, size int64)
 	return Fix{Advice: advice, Command: shell.Kubectl("patch", "pvc", "-n", claim.Namespace, claim.Name, "-p", patch)}
 }
 
+// mostOf leaves a margin, because a pool's free space changes before a suggested size is typed in.
+func mostOf(free int64) int64 { return free - free/10 }
+
 // wholeMi rounds down, so that a size that fits still does when it is typed in.
 func wholeMi(size int64) string {
 	if mi := size / volume.MiB; mi%1024 != 0 {
@@ -44,11 +47,11 @@ func wholeMi(size int64) string {
 }
 
 func (e *exam) restartPods(advice string, claim *corev1.PersistentVolumeClaim) Fix {
-	fix := Fix{Advice: advice}
-	if pods := e.livePods(claim); len(pods) > 0 {
-		fix.Command = shell.Kubectl(append([]string{"delete", "pod", "-n", claim.Namespace}, namesOf(pods)...)...)
+	pods := e.livePods(claim)
+	if len(pods) == 0 {
+		return Fix{Advice: advice + "."}
 	}
-	return fix
+	return Fix{Advice: advice + ":", Command: shell.Kubectl(append([]string{"delete", "pod", "-n", claim.Namespace}, namesOf(pods)...)...)}
 }
 
 func (e *exam) livePods(claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
@@ -65,8 +68,7 @@ func freeSpace() Fix {
 }
 
 func turnOnQuotas() Fix {
-	return Fix{Advice: "Turn on project quotas: mount the pool's disk with the option prjquota, " +
-		"after `tune2fs -O project,quota` on the unmounted disk if it is ext4."}
+	return Fix{Advice: "Turn on project quotas for the pool's filesystem, as above."}
 }
 
 // under writes a value as YAML beneath a key.

@@ -47,14 +47,14 @@ func (e *exam) growthObstacle(claim *corev1.PersistentVolumeClaim, v *survey.Vol
 	pool, _ := v.Node.Pool(v.Pool)
 	switch needed := objects.RequestedSize(claim) - v.Record.Size; {
 	case needed > pool.Available:
-		if pool.Available >= volume.MiB {
-			fixes = append(fixes, resizeClaim("Lower the request to this, or less:", claim, v.Record.Size+pool.Available))
+		if mostOf(pool.Available) >= volume.MiB {
+			fixes = append(fixes, resizeClaim("Lower the request to this, or less:", claim, v.Record.Size+mostOf(pool.Available)))
 		}
 		return fmt.Sprintf("That needs %s more, and pool %q on %s has %s. The volume still works at its old size.",
 			volume.FormatSize(needed), v.Pool, v.Node.Name, volume.FormatSize(pool.Available)), append(fixes, freeSpace(), e.relocate(claim, nil))
 	case v.Record.Growth != "" && v.InUse:
 		return "The space is reserved, but the node's kernel refused to grow the filesystem while it is mounted.",
-			[]Fix{e.restartPods("Restart its pod. The filesystem grows when it is next mounted, so if a new pod comes too soon, scale to 0 and back:", claim)}
+			[]Fix{e.restartPods("Restart its pod. The filesystem grows when it is next mounted, so if a new pod comes too soon, scale to 0 and back", claim)}
 	}
 	return "", nil
 }

@@ -112,8 +112,8 @@ func (e *exam) roomFinding(claim *corev1.PersistentVolumeClaim, class *storagev1
 	case rooms[0].size == 0 && len(lacking) > 0:
 		return &Finding{
 			Code: NoQuotas, What: "needs project quotas for class " + class.Name + ", and no pool that it could use enforces them",
-			Why:   lacking[0].String() + ".",
-			Fixes: []Fix{turnOnQuotas(), {Advice: "Or use a class with the loop backend, such as berth, which holds its size on any pool."}},
+			Why:   sentence(lacking[0].refusal),
+			Fixes: []Fix{turnOnQuotas(), {Advice: "Use a class with the loop backend, such as berth, which holds its size on any pool."}},
 		}
 	case len(anchors) > 0:
 		return e.secondClaimFinding(claim, pod, anchors, rooms)

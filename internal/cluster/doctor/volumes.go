@@ -108,16 +108,13 @@ func (e *exam) remedies(v *survey.Volume, claim *corev1.PersistentVolumeClaim, r
 	restore := Fix{Advice: fmt.Sprintf("Restore the claim from a snapshot or a backup. What is left of it is in %s on %s.", directory, v.Node.Name)}
 	switch reason {
 	case volume.FilesystemAborted:
-		return []Fix{e.restartPods("If `dmesg` on the node shows no failing disk, restart its pod, which mounts it afresh:", claim), check}
+		return []Fix{e.restartPods("If `dmesg` on the node shows no failing disk, restart its pod, which mounts it afresh", claim), check}
 	case volume.FilesystemErrors, volume.SuperblockDamaged, volume.ImageShort:
 		return []Fix{check, restore}
 	case volume.QuotaNotEnforced:
 		return []Fix{turnOnQuotas()}
 	case volume.ReservationLost:
-		return []Fix{{
-			Advice:  "Make sure that the pool has room, then reserve the space again, as root on " + v.Node.Name + ":",
-			Command: shell.Command("fallocate", "--length", fmt.Sprint(v.Record.Size), path.Join(directory, "image")),
-		}}
+		return []Fix{e.restartPods("Make sure that the pool has room. The space is reserved again when a pod next mounts the volume", claim)}
 	case volume.RecordDamaged:
 		return []Fix{{Advice: fmt.Sprintf("Mend %s on %s, with another volume's as the model, and restart the node's driver.",
 			path.Join(directory, "record.json"), v.Node.Name)}, restore}
@@ -142,7 +139,7 @@ func (e *exam) checkFullness() {
 		}
 		pool, _ := v.Node.Pool(v.Pool)
 		fixes := []Fix{freeSpace(), e.relocate(claim, nil)}
-		if size := v.Record.Size + min(v.Record.Size, pool.Available); size >= v.Record.Size+volume.MiB {
+		if size := v.Record.Size + min(v.Record.Size, mostOf(pool.Available)); size >= v.Record.Size+volume.MiB {
 			fixes = []Fix{resizeClaim("Grow it:", claim, size)}
 		}
 		e.add(Finding{
