@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/berth-csi/berth/test/harness/cluster"
 )
@@ -104,14 +106,16 @@ func TestAClaimDeletedDuringItsCreationLeavesNothing(t *testing.T) {
 		c.WaitForBerth(t)
 	})
 	name := "pvc-" + string(ns.CreateClaim(claim).UID)
+	changes, err := c.Client.CoreV1().PersistentVolumes().Watch(t.Context(),
+		metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
+	require.NoError(t, err)
 	ns.WaitEvent(claim.Name, "External provisioner is provisioning")
 	ns.Kubectl("delete", "persistentvolumeclaim", claim.Name)
 	node.SignalDriver(t, "SIGCONT")
 
-	ns.WaitEvent(claim.Name, "Successfully provisioned volume "+name)
-	cluster.Wait(t, "the volume to go", func(context.Context) error {
-		left := c.Kubectl(t, "get", "pv", name, "--ignore-not-found") +
-			cluster.Try(t, node.Command("grep", "--recursive", "--include=record.json", name, cluster.DefaultPool)).Stdout
-		return cluster.Expect(left == "", "left: %s", left)
-	})
+	ctx, cancel := context.WithTimeout(t.Context(), cluster.Patience)
+	defer cancel()
+	_, err = watchtools.UntilWithoutRetry(ctx, changes, func(change watch.Event) (bool, error) { return change.Type == watch.Deleted, nil })
+	require.NoError(t, err, "the volume is made, and then deleted")
+	assert.Empty(t, cluster.Try(t, node.Command("grep", "--recursive", "--include=record.json", name, cluster.DefaultPool+"/volumes")).Stdout)
 }

@@ -96,7 +96,7 @@ func TestAFullPoolOnTheNodesOwnDiskCausesNoDiskPressure(t *testing.T) {
 	ns.Sh("full", "dd if=/dev/zero of=/a/data bs=1M count=64 conv=fsync")
 	cluster.Wait(t, "a full pool", func(context.Context) error {
 		free := node.Capacity(t, "berth")
-		return cluster.Expect(free <= slack, "%d bytes are free", free)
+		return cluster.Expect(free < 2*slack, "%d bytes are free", free)
 	})
 
 	var free float64

@@ -51,6 +51,8 @@ type loopDevice struct {
 	path                      string
 	number                    uint32
 	self, fileDevice, fileIno uint64
+	// over is the device that it is attached to, if its file is one.
+	over uint64
 }
 
 func inspectLoop(file *os.File) (loopDevice, error) {
@@ -59,7 +61,7 @@ func inspectLoop(file *os.File) (loopDevice, error) {
 	if err = errors.Join(err, unix.Fstat(int(file.Fd()), &stat)); err != nil {
 		return loopDevice{}, err
 	}
-	return loopDevice{file.Name(), info.Number, stat.Rdev, info.Device, info.Inode}, nil
+	return loopDevice{file.Name(), info.Number, stat.Rdev, info.Device, info.Inode, info.Rdevice}, nil
 }
 
 func attachedLoops(matches func(loopDevice) bool) []loopDevice {

@@ -13,24 +13,30 @@ import (
 
 // powerOff ends a group of processes, and does to the volumes on its disks what a reboot would.
 func (c *Cluster) powerOff(group cgroups, disks []string) error {
-	var volumes []loopDevice
-	list := func() {
+	list := func() (volumes []loopDevice) {
 		for _, disk := range disks {
 			volumes = append(volumes, Disk(disk).loops()...)
 		}
+		return volumes
 	}
 	// Most detach themselves as the processes die, and more may be attached until then.
-	list()
+	volumes := list()
 	c.thaw(volumes)
 	err := group.destroy()
-	list()
+	survivors := list()
 
 	control, openErr := os.Open("/dev/loop-control")
 	if err != nil || openErr != nil {
 		return errors.Join(err, openErr)
 	}
 	defer control.Close()
-	for _, volume := range volumes {
+	// kubelet holds a raw block volume open with a loop device of its own.
+	for _, holder := range attachedLoops(func(l loopDevice) bool {
+		return slices.ContainsFunc(survivors, func(volume loopDevice) bool { return l.over == volume.self })
+	}) {
+		err = errors.Join(err, holder.detach())
+	}
+	for _, volume := range slices.Concat(survivors, volumes) {
 		err = errors.Join(err, volume.detach())
 		// Berth has turned the device's discards off for good. The kernel refuses if it is in use again.
 		_ = unix.IoctlSetInt(int(control.Fd()), unix.LOOP_CTL_REMOVE, int(volume.number))
