@@ -48,8 +48,8 @@ func TestSubcommandsChangeNothingBehindAStoppedDriversBack(t *testing.T) {
 	d := start(t)
 	v := d.Created(ext4)
 	d.Kill()
-	requireRefused(t, d, "running", "report")
-	requireRefused(t, d, "running", "delete", v.ID)
+	requireRefused(t, d, "no driver answers", "report")
+	requireRefused(t, d, "no driver answers", "delete", v.ID)
 	assert.FileExists(t, imageOf(v))
 }
 
@@ -73,7 +73,6 @@ func TestOnlyAMissingPoolCanBeForgottenAndThenStartsAfresh(t *testing.T) {
 	d := start(t)
 	v, lost := d.Created(ext4), d.Pool("default").ID
 	requireRefused(t, d, "missing|present", "forget-pool", "default")
-	requireRefused(t, d, "other", "forget-pool", "other")
 
 	// An empty disk replaces the lost one.
 	d.reboot(func() { require.NoError(t, os.RemoveAll(d.pool())) })

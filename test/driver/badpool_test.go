@@ -63,15 +63,18 @@ func requireBackInService(t *testing.T, d node, v *driver.Volume) {
 
 func TestAMissingPoolIsLeftAloneAndRecoversOnceMounted(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(node){
-		"at boot":       func(d node) { d.reboot(d.disk.Unmount) },
-		"while running": func(d node) { d.disk.Unmount() },
+	for name, lose := range map[string]func(*testing.T, node){
+		"at boot": func(_ *testing.T, d node) { d.reboot(d.disk.Unmount) },
+		// The driver's lock keeps the disk from being unmounted.
+		"while running": func(t *testing.T, d node) {
+			require.NoError(t, unix.Mount(d.disk.Path, sandbox.Dir(t), "", unix.MS_MOVE, ""))
+		},
 	} {
 		inParallel(t, name, func(t *testing.T) {
 			d := startWithSpare(t, scratch.Options{}, anyPort)
 			v, folder := atRest(t, d, ext4), atRest(t, d, directory)
 			snapshot := must(v.Snapshot("s"))(t)
-			lose(d)
+			lose(t, d)
 
 			requireOutOfService(t, d, volume.PoolMissing, `"default" is missing.*mount`)
 			unknown := *v
@@ -209,8 +212,10 @@ func TestAPoolWhoseFilesystemAbortedLetsItsPodsGo(t *testing.T) {
 				require.Error(t, v.Delete())
 			}
 
+			d.Stop()
 			d.disk.Unmount()
 			d.disk.Mount()
+			d.Start()
 			for _, v := range volumes {
 				requireBackInService(t, d, v)
 			}
@@ -286,7 +291,9 @@ func TestStrayFilesInAPoolAreLeftAlone(t *testing.T) {
 
 	requireBackInService(t, d, v)
 	require.NoError(t, failure(d.Controller.ListVolumes(t.Context(), &csi.ListVolumesRequest{})))
-	assert.Empty(t, must(d.Controller.ListSnapshots(t.Context(), &csi.ListSnapshotsRequest{}))(t).GetEntries())
+	for _, entry := range must(d.Controller.ListSnapshots(t.Context(), &csi.ListSnapshotsRequest{}))(t).GetEntries() {
+		assert.False(t, entry.GetSnapshot().GetReadyToUse())
+	}
 	d.AwaitReclaim()
 	assert.Equal(t, before, listing(t, d.pool()))
 }
@@ -319,7 +326,7 @@ func TestTheDriverStartsBesideAHungPool(t *testing.T) {
 	d := startWithSpare(t, scratch.Options{})
 	v := atRest(t, d, ext4)
 	d.Stop()
-	require.NoError(t, os.Mkdir(d.pool("drafts", "left by a crash"), 0o700))
+	require.NoError(t, os.Mkdir(d.pool("trash", "left by a crash"), 0o700))
 	d.disk.Freeze()
 	d.Start()
 	requireSpareServes(t, d)

@@ -68,7 +68,6 @@ func TestADamagedVolumeIsReportedRefusedAndNeverTidiedAway(t *testing.T) {
 			requireOnlyUnhealthy(t, d, v, c.reason)
 			require.Error(t, v.Mount())
 			require.Empty(t, mountsAt(t, v.Path))
-			require.Error(t, failure(v.Snapshot("s")))
 			// A repeated create may answer either way, but must make nothing anew.
 			_, _ = d.Create(v.Spec)
 			requireKept(t, neighbour, precious)

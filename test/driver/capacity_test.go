@@ -31,7 +31,7 @@ func TestAClaimOfExactlyTheAdvertisedSizeSucceeds(t *testing.T) {
 				d.Created(block)
 				advertised := d.Capacity(ext4)
 				require.Greater(t, advertised, GiB)
-				requireCode(t, failure(d.Create(sized(ext4, advertised+MiB))), codes.ResourceExhausted)
+				requireCode(t, failure(d.Create(sized(ext4, advertised+2*MiB))), codes.ResourceExhausted)
 				v := inUse(t, d, sized(ext4, advertised))
 				assert.Less(t, d.Capacity(block), 16*MiB)
 

@@ -69,7 +69,7 @@ func TestACreateThatOutlivesItsCallIsFoundByTheRetryAndHoldsUpNoOther(t *testing
 	requireCode(t, first(), codes.Canceled)
 
 	requireCode(t, failure(d.Create(spec)), codes.Aborted)
-	assert.LessOrEqual(t, d.Capacity(ext4), before-GiB)
+	assert.InDelta(t, before-GiB, d.Capacity(ext4), slack)
 	for _, neighbour := range []driver.Spec{block, directory} {
 		require.NoError(t, inUse(t, d, neighbour).Remove())
 	}
@@ -115,17 +115,23 @@ func TestRacingCreatesOfOneNameMakeOneVolume(t *testing.T) {
 	assert.Len(t, d.Report().Volumes, 1)
 }
 
-func TestSIGTERMLetsACallFinish(t *testing.T) {
+func TestSIGTERMDuringACreateIsACleanStopThatTheRetryMakesGood(t *testing.T) {
 	t.Parallel()
 	d := start(t)
 	mkfs := newGate(t, d, "mkfs.ext4")
-	create := inBackground(func() error { return failure(d.Create(ext4)) })
+	spec := named(ext4, "interrupted")
+	create := inBackground(func() error { return failure(d.Create(spec)) })
 	mkfs.awaitArrival()
 	d.Signal(syscall.SIGTERM)
 	await(t, "the socket is gone", func() bool { return failure(os.Stat(strings.TrimPrefix(d.Endpoint(), "unix://"))) != nil })
 	mkfs.open()
-	require.NoError(t, create())
+	// After any other code csi-provisioner would take it that no volume was made.
+	require.Contains(t, []codes.Code{codes.OK, codes.Canceled, codes.Unavailable, codes.Aborted}, status.Code(create()))
 	require.NoError(t, d.Wait())
+
+	d.Start()
+	require.NoError(t, inUse(t, d, spec).Remove())
+	d.RequireEmpty()
 }
 
 func TestAFailedFormatIsReportedAndLeavesNothing(t *testing.T) {

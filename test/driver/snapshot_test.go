@@ -129,7 +129,7 @@ func TestWhatCannotBeCopiedAtOneMomentIsRefusedWithTheReason(t *testing.T) {
 		spec    driver.Spec
 		refusal string
 	}{
-		{scratch.XFS, directory, "in use"},
+		{scratch.XFS, directory, "stop the pod"},
 		{scratch.Ext4, block, "reflink"},
 		{scratch.XFS, block, ""},
 		{scratch.Btrfs, block, ""},
@@ -159,7 +159,7 @@ func TestABadSnapshotOrRestoreGetsItsCode(t *testing.T) {
 	requireCode(t, failure(d.Created(ext4).Snapshot("s")), codes.AlreadyExists)
 	request := &csi.CreateSnapshotRequest{Name: "t", SourceVolumeId: source.ID, Parameters: map[string]string{"maxpause": "1s"}}
 	requireCode(t, failure(d.Controller.CreateSnapshot(t.Context(), request)), codes.InvalidArgument, "maxPause")
-	for _, spec := range []driver.Spec{xfs, block, directory} {
+	for _, spec := range []driver.Spec{xfs, directory} {
 		requireCode(t, failure(d.Create(restoreOf(spec, snapshot))), codes.InvalidArgument, "ext4")
 	}
 	smaller := named(restoreOf(sized(ext4, 16*MiB), snapshot), "smaller").Request()

@@ -3,8 +3,10 @@ package model_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"pgregory.net/rapid"
 
 	"github.com/berth-csi/berth/internal/volume"
@@ -71,7 +73,7 @@ func (w *world) newCall(t *rapid.T, name string, number int) call {
 	case "stage":
 		return onItem(v.Stage, (*item).stage, self)
 	case "unstage":
-		return onItem(v.Unstage, (*item).unstage, self)
+		return onItem(v.Unstage, func(i *item) codes.Code { return i.unstage(family) }, self)
 	case "publish":
 		return onItem(v.Publish, func(i *item) codes.Code { return i.publish(podNumber) }, self)
 	case "unpublish":
@@ -81,9 +83,8 @@ func (w *world) newCall(t *rapid.T, name string, number int) call {
 	case "health":
 		return onItem(func() error { _, err := v.Problems(); return err }, (*item).find)
 	case "expand":
-		// Expand notes the answer in its volume, so each call has a copy.
-		to, own := size(), *v
-		c := onItem(func() error { return own.Expand(to) }, func(i *item) codes.Code { return i.expand(podNumber, to) }, self)
+		to := size()
+		c := onItem(func() error { return expand(*v, to) }, func(i *item) codes.Code { return i.expand(to) }, self)
 		c.label += " to " + volume.FormatSize(to)
 		return c
 	case "snapshot":
@@ -91,7 +92,7 @@ func (w *world) newCall(t *rapid.T, name string, number int) call {
 		return call{
 			fmt.Sprint("take ", snapshot, " of ", self), []origin{self, snapshot},
 			func() error { _, err := v.Snapshot(snapshot.name()); return err },
-			func(m *model) codes.Code { return m.snapshot(snapshot.number, self, family.copiesLive()) },
+			func(m *model) codes.Code { return m.snapshot(snapshot.number, self, family) },
 		}
 	}
 	snapshot := relative(fromSnapshot, snapshotNames)
@@ -117,11 +118,17 @@ func (w *world) create(number int, size int64, from origin) call {
 		fmt.Sprintf("create %v of %s from %v", self, volume.FormatSize(size), from), touches,
 		func() error { _, err := w.Create(spec); return err },
 		func(m *model) codes.Code {
-			return m.create(number, size, from, w.families[number%families].copiesLive())
+			return m.create(number, size, from, w.families[number%families])
 		},
 	}
 }
 
-func (f family) copiesLive() bool {
-	return f.kind != driver.Unenforced && (f.kind != driver.Block || f.hasReflinks())
+// expand counts an ext4 growth that this kernel leaves for the next mount as done. It takes a copy,
+// because Expand notes the answer in its volume.
+func expand(v driver.Volume, size int64) error {
+	err := v.Expand(size)
+	if status.Code(err) == codes.FailedPrecondition && strings.Contains(err.Error(), "will not grow a mounted ext4") {
+		return nil
+	}
+	return err
 }

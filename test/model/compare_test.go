@@ -68,10 +68,10 @@ func (w *world) expect(m model) view {
 		if state.exists() {
 			expected.Sizes[v.ID] = state.size
 		}
-		if state.staged && v.Kind != driver.Block {
+		if state.staged && (v.Kind == driver.Ext4 || v.Kind == driver.XFS) {
 			expected.Mounts = append(expected.Mounts, v.StagingPath)
 		}
-		if state.staged && v.Kind != driver.Unenforced {
+		if state.inUse() && v.Kind != driver.Unenforced {
 			expected.Loops = append(expected.Loops, filepath.Join(v.Home(), "image"))
 		}
 		for podNumber, v := range w.volumes[number] {

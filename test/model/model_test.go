@@ -2,6 +2,8 @@ package model_test
 
 import (
 	"google.golang.org/grpc/codes"
+
+	"github.com/berth-csi/berth/test/harness/driver"
 )
 
 // Volumes and snapshots have a few fixed names, so that calls often meet. A name's number decides its
@@ -30,6 +32,7 @@ type item struct {
 }
 
 func (i item) exists() bool { return i.size > 0 }
+func (i item) inUse() bool  { return i.staged || i.inPod() }
 func (i item) inPod() bool  { return i.published != [pods]bool{} }
 
 // An origin is what an item was copied from.
@@ -53,10 +56,18 @@ func (m *model) source(o origin) item {
 	return m.volumes[o.number]
 }
 
+// canCopy reports whether the family's pool can cut one moment of the source.
+func (f family) canCopy(source item) bool {
+	if f.kind == driver.Unenforced {
+		return !source.inPod()
+	}
+	return f.kind != driver.Block || f.hasReflinks() || !source.inUse()
+}
+
 // tooLarge fits no pool. All other sizes fit together, so the order of admission cannot matter.
 const tooLarge = 1 << 40
 
-func (m *model) create(number int, size int64, from origin, copiesLive bool) codes.Code {
+func (m *model) create(number int, size int64, from origin, f family) codes.Code {
 	if v := m.volumes[number]; v.exists() {
 		if v.origin != from || v.size < size {
 			return codes.AlreadyExists
@@ -72,16 +83,16 @@ func (m *model) create(number int, size int64, from origin, copiesLive bool) cod
 		return codes.NotFound
 	case size < source.size:
 		return codes.OutOfRange
-	case source.staged && !copiesLive:
-		return codes.FailedPrecondition
 	case size == tooLarge:
 		return codes.ResourceExhausted
+	case !f.canCopy(source):
+		return codes.FailedPrecondition
 	}
 	m.volumes[number] = item{size: size, data: source.data, origin: from}
 	return codes.OK
 }
 
-func (m *model) snapshot(number int, from origin, copiesLive bool) codes.Code {
+func (m *model) snapshot(number int, from origin, f family) codes.Code {
 	existing, source := m.snapshots[number], m.source(from)
 	switch {
 	case existing.exists() && existing.origin != from:
@@ -90,7 +101,7 @@ func (m *model) snapshot(number int, from origin, copiesLive bool) codes.Code {
 		return codes.OK
 	case !source.exists():
 		return codes.NotFound
-	case source.staged && !copiesLive:
+	case !f.canCopy(source):
 		return codes.FailedPrecondition
 	}
 	m.snapshots[number] = item{size: source.size, data: source.data, origin: from}
@@ -98,7 +109,7 @@ func (m *model) snapshot(number int, from origin, copiesLive bool) codes.Code {
 }
 
 func (i *item) delete() codes.Code {
-	if i.staged {
+	if i.inUse() {
 		return codes.FailedPrecondition
 	}
 	*i = item{}
@@ -117,25 +128,22 @@ func (i *item) stage() codes.Code {
 	return i.find()
 }
 
-func (i *item) unstage() codes.Code {
-	if i.inPod() {
+func (i *item) unstage(f family) codes.Code {
+	if i.inPod() && f.kind == driver.Block {
 		return codes.FailedPrecondition
 	}
 	i.staged = false
-	return i.find()
+	return codes.OK
 }
 
 func (i *item) publish(pod int) codes.Code {
-	if i.exists() && !i.staged {
-		return codes.FailedPrecondition
-	}
 	i.published[pod] = i.exists()
 	return i.find()
 }
 
 func (i *item) unpublish(pod int) codes.Code {
 	i.published[pod] = false
-	return i.find()
+	return codes.OK
 }
 
 func (i *item) findIn(pod int) codes.Code {
@@ -145,9 +153,9 @@ func (i *item) findIn(pod int) codes.Code {
 	return codes.OK
 }
 
-func (i *item) expand(pod int, size int64) codes.Code {
-	if code := i.findIn(pod); code != codes.OK {
-		return code
+func (i *item) expand(size int64) codes.Code {
+	if !i.exists() {
+		return codes.NotFound
 	}
 	if size == tooLarge {
 		return codes.FailedPrecondition

@@ -126,6 +126,13 @@ func (w *world) restart(t *rapid.T) {
 		w.Stop()
 	}
 	w.Start()
+	w.compare(t)
+	// A stage that mounts nothing is not remembered. Repeating it keeps that difference out of the model.
+	for number, v := range w.possible[0].volumes {
+		if v.staged {
+			require.NoError(t, w.volumes[number][0].Stage())
+		}
+	}
 }
 
 func (w *world) reboot(t *rapid.T) {
