@@ -156,7 +156,8 @@ func (i *Item) delete() error {
 	if err != nil {
 		return volume.Errorf(volume.ErrUnavailable, "%s cannot be changed: check its disk: %v", i.Pool, err)
 	}
-	i.Pool.trash.add(filepath.Join(trashName, name))
+	// The trash leaves a limit alone while the ledger still holds its project.
 	i.Pool.drop(i)
+	i.Pool.trash.add(filepath.Join(trashName, name))
 	return nil
 }

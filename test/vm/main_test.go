@@ -50,7 +50,11 @@ type quotaDisk struct {
 
 func (f quotaFilesystem) newDisk(t *testing.T) quotaDisk {
 	t.Helper()
-	return quotaDisk{scratch.New(t, scratch.Options{Type: f.Type, Size: 512 * mib, MkfsArgs: f.mkfsArgs, MountOptions: []string{"prjquota"}}), f}
+	return quotaDisk{scratch.New(t, f.options()), f}
+}
+
+func (f quotaFilesystem) options() scratch.Options {
+	return scratch.Options{Type: f.Type, Size: 512 * mib, MkfsArgs: f.mkfsArgs, MountOptions: []string{"prjquota"}}
 }
 
 func onEachQuotaDisk(t *testing.T, test func(*testing.T, quotaDisk)) {

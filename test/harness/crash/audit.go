@@ -164,8 +164,8 @@ func (n *Node) awaitReclaim() error {
 	})
 }
 
-// Finish lets every tenant end its life, and checks that the pool has all its space back.
-func (n *Node) Finish(capacity int64) {
+// finish lets every tenant end its life, and checks that the pool has all its space back.
+func (n *Node) finish(capacity int64) {
 	n.t.Helper()
 	for _, tenant := range n.tenants {
 		for !tenant.Done() {

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/driver"
 )
 
@@ -19,8 +18,7 @@ const longestCalm = 250 * time.Millisecond
 // in turn at random moments.
 func (n *Node) Storm(random *rand.Rand, faults []Fault, kinds ...driver.Kind) {
 	n.t.Helper()
-	n.Start()
-	capacity := n.Pool(volume.DefaultPool).Available
+	capacity := n.startEmpty()
 	tenants := make([]*Tenant, len(kinds))
 	for _, fault := range faults {
 		var work errgroup.Group
@@ -38,7 +36,7 @@ func (n *Node) Storm(random *rand.Rand, faults []Fault, kinds ...driver.Kind) {
 		require.NoError(n.t, work.Wait())
 		n.Recover(fault)
 	}
-	n.Finish(capacity)
+	n.finish(capacity)
 	n.t.Logf("%d tenants survived %v", n.admitted, n.Crashes)
 }
 

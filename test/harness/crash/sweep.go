@@ -1,71 +1,57 @@
 package crash
 
 import (
+	"math"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/driver"
-	"github.com/berth-csi/berth/test/harness/gate"
 )
-
-// Trap holds the first step that springs it.
-type Trap struct {
-	// Sprung receives the step.
-	Sprung chan gate.Step
-	// Release lets the step go on, if its program still lives.
-	Release func()
-}
-
-// SetTrap watches the driver for a step that springs is true of.
-func (n *Node) SetTrap(springs func(gate.Step) bool) Trap {
-	released := make(chan struct{})
-	trap := Trap{Sprung: make(chan gate.Step, 1), Release: sync.OnceFunc(func() { close(released) })}
-	var sprung atomic.Bool
-	n.watch(func(step gate.Step) {
-		if springs(step) && !sprung.Swap(true) {
-			trap.Sprung <- step
-			<-released
-		}
-	})
-	n.t.Cleanup(trap.Release)
-	return trap
-}
-
-// Nth returns a condition for SetTrap: the step with that number, from 1, among those that the fault can fall before.
-func Nth(number int, fault Fault) func(gate.Step) bool {
-	var seen atomic.Int64
-	return func(step gate.Step) bool {
-		// Only a sync or a rename changes what a power cut can leave behind for good.
-		counts := fault == Kill || step.Call.IsSync() || step.Call == gate.Rename
-		return counts && seen.Add(1) == int64(number)
-	}
-}
 
 // Sweep starts the node and crashes it before every step of each of the actions, and after the last.
 // In a kind's first life each action is interrupted at its first step, in the next at its second, and so on.
 func (n *Node) Sweep(kind driver.Kind, fault Fault, actions ...Action) {
 	n.t.Helper()
-	n.Start()
-	capacity := n.Pool(volume.DefaultPool).Available
-	unswept := slices.Clone(actions)
-	for number := 1; len(unswept) > 0; number++ {
-		var interrupted []Action
-		for tenant := n.NewTenant(kind); !tenant.Done(); {
-			action := tenant.Next()
-			if !slices.Contains(unswept, action) {
-				require.NoError(n.t, tenant.Act())
-			} else if n.interrupt(tenant, fault, number) {
-				interrupted = append(interrupted, action)
-			}
-		}
-		unswept = interrupted
+	capacity := n.startEmpty()
+	for number := 1; len(actions) > 0; number++ {
+		actions = n.live(kind, fault, actions, number)
 	}
-	n.Finish(capacity)
+	n.finish(capacity)
 	n.t.Logf("survived %v", n.Crashes)
+}
+
+// AfterTheAnswer is a step number that no action reaches.
+const AfterTheAnswer = math.MaxInt
+
+// Try is one life of a Sweep: it starts the node, and crashes it before each action's step with that number.
+func (n *Node) Try(kind driver.Kind, fault Fault, number int, actions ...Action) {
+	n.t.Helper()
+	capacity := n.startEmpty()
+	n.live(kind, fault, actions, number)
+	n.finish(capacity)
+}
+
+// startEmpty starts the driver and returns the pool's capacity.
+func (n *Node) startEmpty() int64 {
+	n.t.Helper()
+	n.Start()
+	return n.Pool(volume.DefaultPool).Available
+}
+
+// live takes a new tenant through its life, and returns those of the actions that had a step with that number.
+func (n *Node) live(kind driver.Kind, fault Fault, actions []Action, number int) (interrupted []Action) {
+	n.t.Helper()
+	for tenant := n.NewTenant(kind); !tenant.Done(); {
+		action := tenant.Next()
+		if !slices.Contains(actions, action) {
+			require.NoError(n.t, tenant.Act())
+		} else if n.interrupt(tenant, fault, number) {
+			interrupted = append(interrupted, action)
+		}
+	}
+	return interrupted
 }
 
 // interrupt sees the tenant's next action through with a crash before the step with that number.
@@ -78,7 +64,7 @@ func (n *Node) interrupt(tenant *Tenant, fault Fault, number int) bool {
 			n.t.Logf("the %s in %s at step %d was %s", fault, action, number, where)
 		}
 	}()
-	trap := n.SetTrap(Nth(number, fault))
+	trap := n.SetTrap(nth(number, fault))
 	defer trap.Release()
 	answer := make(chan error, 1)
 	go func() { answer <- tenant.Act() }()
@@ -113,11 +99,12 @@ func (n *Node) retryAfter(fault Fault, answer error, tenant *Tenant, trap Trap) 
 	}
 }
 
-// InterruptFirstStart starts the node with a crash before the step with that number, and recovers.
+// InterruptFirstStart starts the node with a crash before the step with that number. Then it
+// creates a volume, and cuts the power.
 // If there are too few steps, it crashes once the pool is ready and reports false.
 func (n *Node) InterruptFirstStart(fault Fault, number int) (interrupted bool) {
 	n.t.Helper()
-	trap := n.SetTrap(Nth(number, fault))
+	trap := n.SetTrap(nth(number, fault))
 	defer trap.Release()
 	n.Spawn()
 	ready := make(chan error, 1)
@@ -133,5 +120,7 @@ func (n *Node) InterruptFirstStart(fault Fault, number int) (interrupted bool) {
 	}
 	n.stopWatching()
 	n.Recover(fault)
+	require.NoError(n.t, n.NewTenant(driver.Unenforced).Act())
+	n.Survive(PowerCut)
 	return interrupted
 }

@@ -113,9 +113,6 @@ func (t *Tenant) Act() error {
 	return nil
 }
 
-// Volume returns the tenant's first volume, once that is created.
-func (t *Tenant) Volume() *driver.Volume { return t.source.volume }
-
 func (t *Tenant) claims() []*claim { return []*claim{t.source, t.restored, t.clone} }
 
 func (t *Tenant) takeSnapshot() error {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +20,9 @@ import (
 )
 
 const guestVariable = "BERTH_GUEST"
+
+// writesFiles matches the test flags that the guest's read-only root cannot serve.
+var writesFiles = regexp.MustCompile(`^test\..*(file|dir|trace)$`)
 
 // Main is the body of a TestMain. The tests run in the guest, and report as if they ran here.
 // Without root they run here, and sandbox.Dir skips them.
@@ -61,10 +65,11 @@ func guestScript(t sandbox.T) string {
 	binary, err := os.Executable()
 	require.NoError(t, err)
 	words := []string{"env", guestVariable + "=1", "TMPDIR=/dev/shm", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", driver.BinaryVariable + "=" + driver.Binary(t), binary}
-	// The flags left out name files that the guest could not write.
-	for _, name := range []string{"test.run", "test.skip", "test.v", "test.count", "test.timeout", "test.failfast", "test.list"} {
-		words = append(words, "-"+name+"="+flag.Lookup(name).Value.String())
-	}
+	flag.Visit(func(f *flag.Flag) {
+		if !writesFiles.MatchString(f.Name) {
+			words = append(words, "-"+f.Name+"="+f.Value.String())
+		}
+	})
 	for i, word := range words {
 		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
