@@ -81,11 +81,12 @@ kernel) cached kernel "$(digest test/harness/vm/init.sh)" guest_kernel ;;
 helm) cached helm "" from_conda kubernetes-helm=4.2.0 ;;
 kubernetes) cached kubernetes "" from_conda kubernetes-{server,node,client}=1.34.3 ;;
 golangci-lint) cached golangci-lint "" from_conda golangci-lint=2.12.2 ;;
+postgresql) cached postgresql "" from_conda postgresql=17 ;;
 prometheus) cached prometheus "" from_debian prometheus ;;
 runtime) cached runtime "" from_debian containerd runc containernetworking-plugins etcd-server ;;
 sidecars) cached sidecars "$(digest tools)" sidecars ;;
 snapshot-manifests) cached snapshot-manifests "$(digest tools)" snapshot_manifests ;;
 local-path) cached local-path "" local_path v0.0.37 ;;
 debian) cached debian "" debian_root ;;
-*) die "usage: $0 kernel|helm|kubernetes|golangci-lint|prometheus|runtime|sidecars|snapshot-manifests|local-path|debian" ;;
+*) die "usage: $0 kernel|helm|kubernetes|golangci-lint|postgresql|prometheus|runtime|sidecars|snapshot-manifests|local-path|debian" ;;
 esac

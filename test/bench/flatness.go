@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/require"
@@ -12,7 +11,6 @@ import (
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/bench/figure"
 	"github.com/berth-csi/berth/test/harness/driver"
-	"github.com/berth-csi/berth/test/harness/scratch"
 )
 
 const (
@@ -38,8 +36,8 @@ func flatnessSuite(b bench) {
 }
 
 func (b bench) flatness(pool poolKind, kind driver.Kind) {
-	options := scratch.Options{Size: 4*volume.GiB + 2*int64(b.volumes)*kind.SmallSize()}
-	first, second := b.disk(pool, options), b.disk(pool, options)
+	size := 4*volume.GiB + 2*int64(b.volumes)*kind.SmallSize()
+	first, second := b.disk(pool, size), b.disk(pool, size)
 	few, many := &tourist{driver: b.startAlone(first, asBerth)}, &tourist{driver: b.startAlone(second, asBerth)}
 	b.populate(few.driver, kind, fewVolumes)
 	b.populate(many.driver, kind, b.volumes)
@@ -88,8 +86,6 @@ func (t *tourist) tour(b bench, kind driver.Kind) {
 	call("DeleteSnapshot", func() error { return d.DeleteSnapshot(snapshot) })
 	call("DeleteVolume", v.Delete)
 	require.NoError(b, forgetPod(v))
-	// The reclaim would otherwise run in the other driver's time.
-	time.Sleep(time.Millisecond)
 }
 
 func (t *tourist) list(b bench) {

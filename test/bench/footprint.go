@@ -14,7 +14,6 @@ import (
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/bench/figure"
 	"github.com/berth-csi/berth/test/harness/driver"
-	"github.com/berth-csi/berth/test/harness/scratch"
 )
 
 func footprintSuite(b bench) {
@@ -28,7 +27,7 @@ func footprintSuite(b bench) {
 }
 
 func (b bench) footprint(pool poolKind, kind driver.Kind, count int, mostMiB float64) {
-	config := onDisk(b.disk(pool, scratch.Options{Size: volume.GiB + 2*int64(count)*kind.SmallSize()}))
+	config := onDisk(b.disk(pool, volume.GiB+2*int64(count)*kind.SmallSize()))
 	d := driver.Start(b, config)
 	b.populate(d, kind, count)
 	worked := figure.Sample{b.residentMiB(d.PID())}

@@ -8,7 +8,6 @@ import (
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/bench/figure"
 	"github.com/berth-csi/berth/test/harness/driver"
-	"github.com/berth-csi/berth/test/harness/scratch"
 )
 
 // cycler is a driver and the kind of volume that it is asked for.
@@ -25,7 +24,7 @@ const hostPathName = "host-path"
 func lifecycleSuite(b bench) {
 	b.eachPool([]poolKind{ext4Pool, xfsPool}, func(b bench, pool poolKind) {
 		// The disks come first, because a driver's mount table holds on to those that it has seen.
-		newDisk := func() string { return b.disk(pool, scratch.Options{Size: 64 * volume.GiB}) }
+		newDisk := func() string { return b.disk(pool, 64*volume.GiB) }
 		own, baseline, peer := newDisk(), newDisk(), newDisk()
 		drivers := []*driver.Driver{b.startAlone(own, asBerth)}
 		cyclers := berthCyclers("Berth", drivers[0])

@@ -32,6 +32,13 @@ var suites = []suite{
 	{"lifecycle", lifecycleSuite},
 	{"flatness", flatnessSuite},
 	{"footprint", footprintSuite},
+	{"fio", fioSuite},
+	{"pgbench", pgbenchSuite},
+	{"features", featuresSuite},
+	{"snapshots", snapshotsSuite},
+	{"replica", replicaSuite},
+	{"burst", burstSuite},
+	{"scale", scaleSuite},
 }
 
 func main() {

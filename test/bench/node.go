@@ -39,13 +39,16 @@ func (b bench) eachPool(usual []poolKind, part func(bench, poolKind)) {
 	}
 }
 
-// disk returns an empty directory on a filesystem of that kind.
-func (b bench) disk(kind poolKind, options scratch.Options) string {
+// disk returns an empty directory on a filesystem of that kind. A scratch disk is prepared first.
+func (b bench) disk(kind poolKind, size int64, prepare ...func(*scratch.Filesystem)) string {
 	if kind == hostPool {
 		return sandbox.Dir(b)
 	}
-	options.Type, options.DirectIO = scratch.Type(kind), true
-	return scratch.New(b, options).Path
+	disk := scratch.New(b, scratch.Options{Type: scratch.Type(kind), Size: size, DirectIO: true})
+	for _, step := range prepare {
+		step(disk)
+	}
+	return disk.Path
 }
 
 // onDisk describes a driver that may use all of a disk.
@@ -60,6 +63,8 @@ func onDisk(disk string) driver.Config {
 // Its command line is Berth's until change has seen it.
 func (b bench) startAlone(disk string, change func(*driver.Driver, *exec.Cmd)) *driver.Driver {
 	d := driver.New(b, onDisk(disk))
+	// The clients' own directories are not what is measured.
+	require.NoError(b, syscall.Mount("tmpfs", d.PodsDir(), "tmpfs", 0, ""))
 	d.Launch = func(cmd *exec.Cmd) error {
 		change(d, cmd)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -116,6 +121,16 @@ func forgetPod(v *driver.Volume) error {
 		return os.NewSyscallError("rmdir", err)
 	}
 	return os.NewSyscallError("rmdir", syscall.Rmdir(filepath.Dir(v.StagingPath)))
+}
+
+// mount returns a new volume that lasts until the part ends.
+func (b bench) mount(d *driver.Driver, spec driver.Spec) *driver.Volume {
+	v := d.Mounted(spec)
+	b.Cleanup(func() {
+		require.NoError(b, v.Remove())
+		d.AwaitReclaim()
+	})
+	return v
 }
 
 func label(kind driver.Kind) string {

@@ -16,14 +16,14 @@ import (
 )
 
 type options struct {
-	suites                                  []suite
-	pools                                   []poolKind
-	repeats, volumes, files                 int
-	replicas, nodes, claims                 int
-	duration                                time.Duration
-	snapshotSizes                           []int64
-	largest                                 int64
-	hostPath, baseline, chartValues, pgPath string
+	suites                          []suite
+	pools                           []poolKind
+	repeats, volumes, files         int
+	replicas, nodes, claims         int
+	duration                        time.Duration
+	snapshotSizes                   []int64
+	largest                         int64
+	hostPath, baseline, chartValues string
 }
 
 func parseOptions() options {
@@ -42,7 +42,6 @@ func parseOptions() options {
 	flag.Func("host-path", "the `path` of csi-driver-host-path's static hostpathplugin; without it that peer is not measured", into(&o.hostPath, parseProgram))
 	flag.Func("baseline", "the `path` of another build of berth, to run beside this one in the lifecycle and fio suites", into(&o.baseline, parseProgram))
 	flag.StringVar(&o.chartValues, "values", "", "`YAML` for the chart in the scale suite")
-	flag.StringVar(&o.pgPath, "postgres", "/usr/lib/postgresql/15/bin", "the `directory` of initdb, pg_ctl and pgbench")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "%q is not an option: name suites with -suites, and see -help\n", flag.Arg(0))

@@ -30,20 +30,11 @@ func (s Sample) Median() float64 { return s.Quantile(0.5) }
 
 // Over divides round by round, so that what slowed a whole round cancels out.
 func (s Sample) Over(other Sample) Sample {
-	return s.pair(other, func(a, b float64) float64 { return a / b })
-}
-
-// Minus subtracts round by round.
-func (s Sample) Minus(other Sample) Sample {
-	return s.pair(other, func(a, b float64) float64 { return a - b })
-}
-
-func (s Sample) pair(other Sample, combine func(a, b float64) float64) Sample {
-	var paired Sample
+	var ratios Sample
 	for i := range min(len(s), len(other)) {
-		paired.Add(combine(s[i], other[i]))
+		ratios.Add(s[i] / other[i])
 	}
-	return paired
+	return ratios
 }
 
 // String gives the median, then the least and the greatest.
