@@ -2,7 +2,9 @@ package crash
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/berth-csi/berth/internal/pool"
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/sandbox"
 )
@@ -121,15 +124,20 @@ func (n *Node) auditReservation(c *claim, size int64) {
 	require.GreaterOrEqual(n.t, min(image.Size, image.Blocks*512), size, "the space reserved for %s", c.spec.Name)
 }
 
-// auditMemory checks that the node has not forgotten a pool that holds volumes. If it had, it would
-// take a missing disk for a new pool.
-func (n *Node) auditMemory() {
+// auditIdentity checks that the node has not forgotten a pool that holds volumes, or it would take a
+// missing disk for a new pool, and that the pool is the one that it remembers.
+func (n *Node) auditIdentity() {
 	n.t.Helper()
-	if slices.ContainsFunc(n.claims(), func(c *claim) bool { return c.exists == yes }) {
-		id, err := os.ReadFile(filepath.Join(n.StateDir, "pools", volume.DefaultPool))
-		require.NoError(n.t, err)
-		require.True(n.t, volume.PoolID(strings.TrimSpace(string(id))).Valid(), "the node remembers its pool as %q", id)
+	remembered, err := os.ReadFile(filepath.Join(n.StateDir, "pools", volume.DefaultPool))
+	if errors.Is(err, fs.ErrNotExist) && !slices.ContainsFunc(n.claims(), func(c *claim) bool { return c.exists == yes }) {
+		return
 	}
+	require.NoError(n.t, err, "the node has forgotten its pool")
+	marker, err := os.ReadFile(n.inPool("berth-pool.json"))
+	require.NoError(n.t, err)
+	id, err := pool.ParseMarker(marker)
+	require.NoError(n.t, err)
+	require.Equal(n.t, string(id), strings.TrimSpace(string(remembered)), "the pool that the node remembers")
 }
 
 // strayAttachment finds a mount or a loop device that no tenant asked for.

@@ -42,16 +42,16 @@ type Node struct {
 	Crashes map[Fault]int
 	// ExtraAudit, if set, is run as part of every audit.
 	ExtraAudit func()
-	// Omit, if set, is asked about each of Berth's syncs, and can have it left out.
-	Omit func(Sync) bool
+	// Omit, if set, is asked about each of Berth's syncs, and can have it left out. A sync is named as in
+	// "create: fsync pool/volumes after pool/drafts/ID".
+	Omit func(sync string) bool
 
 	t        sandbox.T
 	reflink  bool
 	tenants  []*Tenant
 	admitted int
 	watcher  atomic.Pointer[func(gate.Step)]
-	// doing is the Action that was begun last.
-	doing atomic.Value
+	syncs    syncNames
 	// down is set from just before a fault until the driver is back.
 	down atomic.Bool
 	// powerless is down for a power cut, when pods' I/O fails too.
@@ -88,14 +88,13 @@ func (n *Node) stopWatching() { n.watch(func(gate.Step) {}) }
 
 func (n *Node) launch(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	n.doing.Store(Start)
+	n.syncs.begin(Start)
 	return gate.Keeper(n.keep).Launch(cmd)
 }
 
 func (n *Node) keep(step gate.Step) gate.Verdict {
-	sync, isBerths := n.syncOf(step)
 	(*n.watcher.Load())(step)
-	if isBerths && n.Omit != nil && n.Omit(sync) {
+	if n.omits(step) {
 		return gate.Skip
 	}
 	return gate.Proceed
@@ -129,7 +128,7 @@ func (n *Node) Recover(fault Fault) {
 	if fault != Kill {
 		n.PoolDisk.Reboot()
 		n.StateDisk.Reboot()
-		n.auditMemory()
+		n.auditIdentity()
 	}
 	n.Start()
 	n.down.Store(false)

@@ -1,30 +1,44 @@
 package crash
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/berth-csi/berth/test/harness/driver"
 	"github.com/berth-csi/berth/test/harness/gate"
 )
 
-// Sync names one of Berth's syncs by what can be seen from outside.
-type Sync struct {
-	// During is meaningful while only one tenant is at work.
-	During Action
-	Call   gate.Call
-	// File is a path from the top of its disk, with * for the parts that vary.
-	File string
-}
-
 var varying = regexp.MustCompile(`[0-9a-f]{12,}|loop[0-9]+`)
 
-func (n *Node) syncOf(step gate.Step) (_ Sync, isBerths bool) {
-	if !step.Call.IsSync() || step.Program != filepath.Base(driver.Binary(n.t)) {
-		return Sync{}, false
+// syncNames tells Berth's syncs apart by what can be seen from outside, while one tenant is at work.
+type syncNames struct {
+	mu       sync.Mutex
+	action   Action
+	previous string
+}
+
+func (s *syncNames) begin(action Action) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.action, s.previous = action, "nothing"
+}
+
+func (s *syncNames) next(call gate.Call, file string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := fmt.Sprintf("%s: %s %s after %s", s.action, call, file, s.previous)
+	s.previous = file
+	return name
+}
+
+// omits reports whether the step is a sync of Berth's own that Omit wants left out.
+func (n *Node) omits(step gate.Step) bool {
+	if n.Omit == nil || !step.Call.IsSync() || step.Program != filepath.Base(driver.Binary(n.t)) {
+		return false
 	}
-	file := strings.NewReplacer(n.PoolDisk.Path, "pool disk", n.StateDisk.Path, "state disk", n.PodsDir(), "pods").Replace(step.Path)
-	during, _ := n.doing.Load().(Action)
-	return Sync{During: during, Call: step.Call, File: varying.ReplaceAllString(file, "*")}, true
+	file := strings.NewReplacer(n.PoolDisk.Path+"/", "", n.StateDisk.Path+"/", "").Replace(step.Path)
+	return n.Omit(n.syncs.next(step.Call, varying.ReplaceAllString(file, "ID")))
 }

@@ -105,7 +105,7 @@ func (t *Tenant) Next() Action { return t.remaining[0].Action }
 
 // Act does the next action, and moves on if that succeeds.
 func (t *Tenant) Act() error {
-	t.node.doing.Store(t.Next())
+	t.node.syncs.begin(t.Next())
 	if err := t.remaining[0].do(); err != nil {
 		return fmt.Errorf("%s of %s, with %d actions to go: %w", t.Next(), t.source.spec.Name, len(t.remaining), err)
 	}
