@@ -48,8 +48,8 @@ func TestSubcommandsChangeNothingBehindAStoppedDriversBack(t *testing.T) {
 	d := start(t)
 	v := d.Created(ext4)
 	d.Kill()
-	requireRefused(t, d, "no driver answers", "report")
-	requireRefused(t, d, "no driver answers", "delete", v.ID)
+	requireRefused(t, d, "no running driver", "report")
+	requireRefused(t, d, "no running driver", "delete", v.ID)
 	assert.FileExists(t, imageOf(v))
 }
 

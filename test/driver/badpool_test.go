@@ -159,6 +159,35 @@ func TestAPoolWithABadMarkerIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+func TestAnotherPoolInAPoolsPlaceIsNotTakenForIt(t *testing.T) {
+	t.Parallel()
+	d, stranger := startWithSpare(t, scratch.Options{}), start(t)
+	v := atRest(t, d, ext4)
+	stranger.Created(v.Spec)
+	stranger.Stop()
+	require.NoError(t, unix.Mount(stranger.pool(), d.pool(), "", unix.MS_BIND, ""))
+	requireOutOfService(t, d, volume.PoolMissing, "another pool")
+	requireCode(t, v.Mount(), codes.Unavailable)
+	requireCode(t, v.Delete(), codes.Unavailable)
+
+	sandbox.Await(t, func() error { return unix.Unmount(d.pool(), 0) })
+	requireBackInService(t, d, v)
+}
+
+func TestACopyOfAPoolIsRefusedBesideItsOriginal(t *testing.T) {
+	t.Parallel()
+	d := start(t)
+	v := atRest(t, d, ext4)
+	d.Stop()
+	d.Pools["backup"] = d.disk.Join("backup")
+	sandbox.Command(t, "cp", "--archive", d.pool(), d.Pools["backup"])
+	d.Start()
+	requireCode(t, failure(d.Create(inPool(ext4, "backup"))), codes.ResourceExhausted, "copy")
+	require.NoError(t, v.Delete())
+	assert.NoDirExists(t, v.Home())
+	assert.NotEmpty(t, listing(t, d.disk.Join("backup", "volumes")))
+}
+
 func TestOneDriverHoldsAPoolUntilItDies(t *testing.T) {
 	t.Parallel()
 	first := start(t)
@@ -212,10 +241,8 @@ func TestAPoolWhoseFilesystemAbortedLetsItsPodsGo(t *testing.T) {
 				require.Error(t, v.Delete())
 			}
 
-			d.Stop()
 			d.disk.Unmount()
 			d.disk.Mount()
-			d.Start()
 			for _, v := range volumes {
 				requireBackInService(t, d, v)
 			}

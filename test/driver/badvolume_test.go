@@ -153,7 +153,7 @@ func TestALostReservationIsReportedAndNotPromisedToAnother(t *testing.T) {
 		// As a restore from a backup that keeps files sparse would leave it.
 		d.reboot(func() { sandbox.Command(t, "fallocate", "--punch-hole", "--offset=1M", "--length=255M", imageOf(v)) })
 		requireOnlyUnhealthy(t, d, v, volume.ReservationLost)
-		assert.InDelta(t, before, d.Capacity(block), 2*slack)
+		assert.Less(t, d.Capacity(block), before+int64(slack))
 		requireKept(t, v, append(bytes.Clone(precious), 0))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -113,6 +114,37 @@ func TestRacingCreatesOfOneNameMakeOneVolume(t *testing.T) {
 	}
 	racers.Wait()
 	assert.Len(t, d.Report().Volumes, 1)
+}
+
+// A question holds a mount or a device for an instant, and a child holds all descriptors until its exec.
+func TestNeitherQuestionsNorOtherVolumesMakeACallFail(t *testing.T) {
+	t.Parallel()
+	d := start(t)
+	var pods sync.WaitGroup
+	for _, spec := range slices.Concat(publishKinds, publishKinds) {
+		v := d.Created(spec)
+		ctx, done := context.WithCancel(t.Context())
+		pods.Go(func() {
+			for ctx.Err() == nil {
+				assert.Contains(t, []codes.Code{codes.OK, codes.NotFound}, status.Code(failure(v.Usage())))
+				problems, _ := v.Problems()
+				assert.Empty(t, problems)
+			}
+		})
+		pods.Go(func() {
+			defer done()
+			create := func() error { return failure(d.Create(v.Spec)) }
+			for _, call := range slices.Repeat([]func() error{v.Mount, v.Unmount, v.Mount, v.Remove, create}, 5) {
+				if !assert.NoError(t, call(), spec.Kind) {
+					return
+				}
+			}
+			assert.NoError(t, v.Delete())
+		})
+	}
+	pods.Wait()
+	require.False(t, t.Failed())
+	d.RequireEmpty()
 }
 
 func TestSIGTERMDuringACreateIsACleanStopThatTheRetryMakesGood(t *testing.T) {

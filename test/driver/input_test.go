@@ -40,7 +40,7 @@ func TestABadCreateGetsItsCodeAndRemedyAndChangesNothing(t *testing.T) {
 			"access.mode":                 func(r *create) { r.VolumeCapabilities[0].AccessMode = nil },
 			"block|access.type":           func(r *create) { r.VolumeCapabilities[0].AccessType = nil },
 			"(?i)block|volumeMode":        func(r *create) { r.VolumeCapabilities = append(r.VolumeCapabilities, driver.Block.Capability()) },
-			"one filesystem":              func(r *create) { r.VolumeCapabilities = append(r.VolumeCapabilities, driver.XFS.Capability()) },
+			"only one of":                 func(r *create) { r.VolumeCapabilities = append(r.VolumeCapabilities, driver.XFS.Capability()) },
 			"ntfs.*ext4 or xfs":           func(r *create) { mount(r).FsType = "ntfs" },
 			"mount options.*at most":      func(r *create) { mount(r).MountFlags = slices.Repeat([]string{"noatime"}, 10_000) },
 			"negative":                    func(r *create) { r.CapacityRange.RequiredBytes = -1 },
@@ -65,10 +65,10 @@ func TestABadCreateGetsItsCodeAndRemedyAndChangesNothing(t *testing.T) {
 		codes.ResourceExhausted: {
 			`"default" on n1 has .* free .* needs 20Gi`: func(r *create) { r.CapacityRange.RequiredBytes = 20 * GiB },
 
-			"Ei":         func(r *create) { r.CapacityRange.RequiredBytes = math.MaxInt64 },
-			`n1.*"fast"`: func(r *create) { r.Parameters["pool"] = "fast" },
-			"quota":      func(r *create) { r.Parameters = driver.Quota.Parameters() },
-			"free":       func(r *create) { r.Parameters, r.CapacityRange.RequiredBytes = driver.Unenforced.Parameters(), 20*GiB },
+			"Ei":             func(r *create) { r.CapacityRange.RequiredBytes = math.MaxInt64 },
+			`no pool "fast"`: func(r *create) { r.Parameters["pool"] = "fast" },
+			"quota":          func(r *create) { r.Parameters = driver.Quota.Parameters() },
+			"free":           func(r *create) { r.Parameters, r.CapacityRange.RequiredBytes = driver.Unenforced.Parameters(), 20*GiB },
 			"n1": func(r *create) {
 				r.AccessibilityRequirements = &csi.TopologyRequirement{Requisite: []*csi.Topology{topology("n2")}}
 			},

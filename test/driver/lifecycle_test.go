@@ -75,6 +75,7 @@ func TestABlockVolumeHasExactlyItsSizeAndNoneOfItsPredecessorsBytes(t *testing.T
 		filler := d.disk.Fill()
 		require.NoError(t, first.Remove())
 		require.NoError(t, os.Truncate(filler, stat(t, filler).Size-64*MiB))
+		sandbox.Command(t, "sync", "--file-system", d.disk.Path)
 		await(t, "the space is back", func() bool { return d.Capacity(spec) >= spec.Size })
 
 		second := d.Mounted(spec)

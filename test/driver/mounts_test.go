@@ -236,6 +236,22 @@ func TestAnImageThatAPodStillHoldsGetsNoSecondDevice(t *testing.T) {
 	})
 }
 
+func TestAnImageThatAnAdminHasAttachedIsNeitherMountedNorDeleted(t *testing.T) {
+	t.Parallel()
+	d := start(t)
+	v := atRest(t, d, ext4)
+	byHand := sandbox.Dir(t)
+	sandbox.Command(t, "mount", "-o", "loop", imageOf(v), byHand)
+	for range 2 {
+		requireCode(t, v.Mount(), codes.FailedPrecondition)
+		requireCode(t, v.Delete(), codes.FailedPrecondition)
+		d.Restart()
+	}
+	sandbox.Await(t, func() error { return unix.Unmount(byHand, 0) })
+	sandbox.Await(t, v.Mount)
+	requireHolds(t, v, precious)
+}
+
 // childFaults counts the page faults of the programs that the driver has run.
 func childFaults(t *testing.T, d node) string {
 	const cminflt = 10

@@ -107,7 +107,7 @@ func TestEveryVolumeCanBeOverwrittenWholeOnAFullPoolAfterCopies(t *testing.T) {
 func TestACopyWithNoRoomIsRefusedAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	onEachPool(t, func(t *testing.T, d node) {
-		for _, spec := range []driver.Spec{ext4, directory} {
+		for _, spec := range []driver.Spec{ext4, sized(directory, 4096)} {
 			source := d.Mounted(spec)
 			require.NoError(t, pod.Write(source, pod.Noise(3, 20*MiB)))
 			require.NoError(t, source.Unmount())
@@ -166,7 +166,7 @@ func TestABadSnapshotOrRestoreGetsItsCode(t *testing.T) {
 	smaller.CapacityRange.LimitBytes = 16 * MiB
 	requireCode(t, failure(d.Controller.CreateVolume(t.Context(), smaller)), codes.OutOfRange)
 
-	requireCode(t, failure(elsewhere.Create(restoreOf(ext4, snapshot))), codes.ResourceExhausted, "n1")
+	requireCode(t, failure(elsewhere.Create(restoreOf(ext4, snapshot))), codes.ResourceExhausted, "source")
 	requireCode(t, failure(elsewhere.Create(cloneOf(source))), codes.ResourceExhausted)
 	elsewhere.RequireEmpty()
 	assert.Len(t, d.Report().Volumes, 2)

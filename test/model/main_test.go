@@ -22,7 +22,8 @@ func TestMain(m *testing.M) {
 	flag.BoolFunc("long", "run many more sequences, from a new seed", func(string) error {
 		return errors.Join(flag.Set("rapid.checks", "50"), flag.Set("rapid.seed", "0"))
 	})
-	if err := flag.Set("rapid.checks", "2"); err != nil {
+	// A race seldom repeats itself, so looking for a shorter sequence gains little.
+	if err := errors.Join(flag.Set("rapid.checks", "2"), flag.Set("rapid.shrinktime", "1ns")); err != nil {
 		panic(err)
 	}
 	sandbox.Main(m)
