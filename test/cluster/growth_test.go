@@ -20,7 +20,10 @@ import (
 	"github.com/berth-csi/berth/test/harness/cluster"
 )
 
-const xfsParameter = "csi.storage.k8s.io/fstype: xfs"
+const (
+	xfsParameter   = "csi.storage.k8s.io/fstype: xfs"
+	controllerPods = "app.kubernetes.io/component=controller"
+)
 
 func TestVolumeGrowsUnderAWritingPod(t *testing.T) {
 	t.Parallel()
@@ -88,35 +91,41 @@ func TestExt4HasGrownByItsNextStart(t *testing.T) {
 
 func TestTwoGrowthsNeverShareTheSameSpace(t *testing.T) {
 	c := shared(t)
-	c.Settle(t)
+	class := emptyBulkClass(t, c)
 	ns := c.Namespace(t)
-	class := c.Class(t, "pool: bulk")
-	// With no pod the node grows nothing, so only berth-controller knows of the first growth.
-	claims := map[string]*corev1.PersistentVolumeClaim{}
-	for _, name := range []string{"a", "b"} {
-		claims[name] = ns.CreateClaim(onNode("worker-3", cluster.BlockClaim(name, class, "100Mi")))
-		ns.WaitBound(name)
-	}
-	requestSize(ns, "a", "2Gi")
-	awaitApproval(t, ns, "a", "2Gi")
-	requestSize(ns, "b", "2Gi")
-	message := ns.WaitEvent("b", "less 1.9Gi for other claims that are waiting to grow")
-	assert.Equal(t, "100Mi", ns.WaitBound("b").Spec.Capacity.Storage().String())
+	// With no pod the node grows nothing, so only the cluster knows of the first growth.
+	a := ns.CreateClaim(onNode("worker-3", cluster.BlockClaim("a", class, "100Mi")))
+	b := ns.CreateClaim(onNode("worker-3", cluster.BlockClaim("b", class, "100Mi")))
+	ns.WaitBound("a")
+	ns.WaitBound("b")
+	ns.Kubectl("patch", "pvc", "a", "b", "--patch", sizePatch("2Gi"))
+
+	var loser string
+	cluster.Wait(t, "one growth to be refused", func(context.Context) error {
+		loser = ns.Kubectl("get", "pvc", `--output=jsonpath={.items[?(@.status.allocatedResourceStatuses.storage=="ControllerResizeInfeasible")].metadata.name}`)
+		return cluster.Expect(loser == "a" || loser == "b", "the refused are %q", loser)
+	})
+	winner := map[string]string{"a": "b", "b": "a"}[loser]
+	awaitApproval(t, ns, winner, "2Gi")
+
+	c.Kubectl(t, "delete", "pods", "--namespace", cluster.BerthNamespace, "--selector", controllerPods)
+	requestSize(ns, loser, "2200Mi")
+	message := ns.WaitEvent(loser, "less 1.9Gi for other claims that are waiting to grow, and growing from 100Mi to 2.1Gi")
+	assert.Equal(t, "100Mi", ns.WaitBound(loser).Spec.Capacity.Storage().String())
 
 	advised := regexp.MustCompile(`at most (\d+Mi)`).FindStringSubmatch(message)
 	require.NotNil(t, advised, message)
-	requestSize(ns, "b", advised[1])
-	awaitApproval(t, ns, "b", advised[1])
-	ns.Run(cluster.Pod("app", "", claims["a"], claims["b"]))
-	awaitGrowth(t, ns, "a", "2Gi", "app")
-	awaitGrowth(t, ns, "b", advised[1], "app")
+	requestSize(ns, loser, advised[1])
+	awaitApproval(t, ns, loser, advised[1])
+	ns.Run(cluster.Pod("app", "", a, b))
+	awaitGrowth(t, ns, winner, "2Gi", "app")
+	awaitGrowth(t, ns, loser, advised[1], "app")
 }
 
 func TestGrowthThatLostItsSpaceLetsThePodStart(t *testing.T) {
 	c := shared(t)
-	c.Settle(t)
+	class := emptyBulkClass(t, c)
 	ns := c.Namespace(t)
-	class := c.Class(t, "pool: bulk")
 	claim := ns.CreateClaim(onNode("worker-3", cluster.Claim("data", class, "100Mi")))
 	ns.WaitBound("data")
 	requestSize(ns, "data", "2Gi")
@@ -152,8 +161,24 @@ func onNode(node string, claim *corev1.PersistentVolumeClaim) *corev1.Persistent
 	return claim
 }
 
+// emptyBulkClass returns a class for the pool "bulk" once worker-3's, of 4Gi, has its space back.
+func emptyBulkClass(t *testing.T, c *cluster.Cluster) string {
+	t.Helper()
+	c.Settle(t)
+	class := c.Class(t, "pool: bulk")
+	cluster.Wait(t, "the pool to be empty", func(context.Context) error {
+		free := c.Node("worker-3").Capacity(t, class)
+		return cluster.Expect(free > 3300*cluster.Mi, "it has %d bytes free", free)
+	})
+	return class
+}
+
 func requestSize(ns *cluster.Namespace, claim, size string) {
-	ns.Kubectl("patch", "pvc", claim, "--patch", fmt.Sprintf(`{"spec": {"resources": {"requests": {"storage": %q}}}}`, size))
+	ns.Kubectl("patch", "pvc", claim, "--patch", sizePatch(size))
+}
+
+func sizePatch(size string) string {
+	return fmt.Sprintf(`{"spec": {"resources": {"requests": {"storage": %q}}}}`, size)
 }
 
 // awaitApproval waits until the PV has the size and the rest is up to the node.

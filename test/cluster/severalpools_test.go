@@ -64,28 +64,38 @@ classes:
     parameters: {pool: fast}
 `
 
-// This cluster also has no snapshot CRDs, which steering a clone must not need.
 func TestOneChartGivesGroupsOfNodesTheirOwnPools(t *testing.T) {
 	t.Parallel()
 	c := private(t, cluster.Config{Values: nodeGroupValues, Workers: []cluster.Worker{
 		{Name: "plain"},
 		{Name: "nvme", Disks: map[string]cluster.DiskSpec{"/mnt/nvme": {Filesystem: "xfs", Size: cluster.Gi}}},
 	}})
-	ns := c.Namespace(t)
-	ns.CreatePod(cluster.Pod("ordinary", "", ns.CreateClaim(cluster.Claim("ordinary", "berth", "32Mi"))))
-	ns.CreatePod(cluster.Pod("fast", "", ns.CreateClaim(cluster.Claim("fast", "fast", "32Mi"))))
-
-	ns.WaitPods(2)
-	requireInPool(t, ns, "ordinary", c.Node("plain"), cluster.DefaultPool)
-	requireInPool(t, ns, "fast", c.Node("nvme"), "/mnt/nvme/berth")
 	assert.Zero(t, c.Node("plain").Capacity(t, "fast"))
 	assert.Zero(t, c.Node("nvme").Capacity(t, "berth"))
 
-	ns.CreateClaim(cluster.CloneOf("fast", cluster.Claim("clone", "fast", "32Mi")))
-	requireInPool(t, ns, "clone", c.Node("nvme"), "/mnt/nvme/berth")
-	ns.CreateClaim(cluster.CloneOf("fast", cluster.Claim("misplaced", "berth", "32Mi")))
-	ns.WaitEvent("misplaced", `can only go on nvme because claim "fast" is there, and there is no pool "default"`)
-	assert.NotContains(t, c.Kubectl(t, "logs", "--namespace", cluster.BerthNamespace, "deployment/berth-controller"), "VolumeSnapshot")
+	t.Run("a clone is steered with no snapshot CRDs", func(t *testing.T) {
+		ns := c.Namespace(t)
+		ns.CreateClaim(onNode("nvme", cluster.Claim("source", "fast", "32Mi")))
+		ns.CreateClaim(cluster.CloneOf("source", cluster.Claim("clone", "fast", "32Mi")))
+		ns.CreateClaim(cluster.CloneOf("source", cluster.Claim("misplaced", "berth", "32Mi")))
+
+		requireInPool(t, ns, "clone", c.Node("nvme"), "/mnt/nvme/berth")
+		ns.WaitEvent("misplaced", `can only go on nvme because claim "source" is there, and there is no pool "default"`)
+		assert.NotContains(t, c.Kubectl(t, "logs", "--namespace", cluster.BerthNamespace, "deployment/berth-controller"), "VolumeSnapshot")
+	})
+
+	t.Run("each class's volumes come and go on its nodes with no berth-controller", func(t *testing.T) {
+		c.Kubectl(t, "delete", "deployment", "berth-controller", "--namespace", cluster.BerthNamespace, "--cascade=foreground")
+		ns := c.Namespace(t)
+		ns.CreatePod(cluster.Pod("ordinary", "", ns.CreateClaim(cluster.Claim("ordinary", "berth", "32Mi"))))
+		ns.CreatePod(cluster.Pod("fast", "", ns.CreateClaim(cluster.Claim("fast", "fast", "32Mi"))))
+
+		ns.WaitPods(2)
+		requireInPool(t, ns, "ordinary", c.Node("plain"), cluster.DefaultPool)
+		requireInPool(t, ns, "fast", c.Node("nvme"), "/mnt/nvme/berth")
+		ns.Delete()
+		c.Settle(t)
+	})
 }
 
 func TestClaimSaysWhyNoNodeServesItsClass(t *testing.T) {
@@ -96,10 +106,8 @@ func TestClaimSaysWhyNoNodeServesItsClass(t *testing.T) {
 	ns.CreateClaim(cluster.Claim("quota", "berth-directory", "32Mi"))
 	ns.CreateClaim(cluster.Claim("typo", c.Class(t, "pool: blk"), "32Mi"))
 
-	noQuota := ns.WaitEvent("quota", "prjquota")
-	assert.Contains(t, noQuota, `no node can serve class "berth-directory"`)
 	for _, node := range c.Workers {
-		assert.Contains(t, noQuota, node.Name)
+		assert.Regexp(t, `^no node can serve class "berth-directory".*`+node.Name+`: .*prjquota`, ns.WaitEvent("quota", node.Name))
 	}
 	ns.WaitEvent("typo", `there is no pool "blk": add it to the chart's pools, or correct the class's pool parameter`)
 	assert.Empty(t, ns.Kubectl("get", "events", "--output=name", "--field-selector=involvedObject.name=served,type=Warning"))

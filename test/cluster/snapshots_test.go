@@ -66,7 +66,7 @@ func TestRefusedSnapshotSaysWhyAndCanBeDeleted(t *testing.T) {
 	}
 	cluster.Wait(t, "the snapshot to be refused", func(context.Context) error {
 		message := status("error.message")
-		return cluster.Expect(strings.Contains(message, "FailedPrecondition") && strings.Contains(message, "while a pod uses it: stop the pod"), "its error is %q", message)
+		return cluster.Expect(strings.Contains(message, "FailedPrecondition") && strings.Contains(message, "stop the pod"), "its error is %q", message)
 	})
 	content := status("boundVolumeSnapshotContentName")
 

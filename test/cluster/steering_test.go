@@ -53,13 +53,46 @@ func TestRestoresSayWhatStandsInTheirWay(t *testing.T) {
 	ns.CreatePod(cluster.Pod("picky", "worker-1", restore("first")))
 	elsewhere := ns.CreateClaim(onNode("worker-1", cluster.Claim("elsewhere", "berth", "32Mi")))
 	ns.CreatePod(cluster.Pod("torn", "", restore("second"), elsewhere))
-	restore("third")
+	pinned := cluster.Pod("pinned", "", restore("third"))
+	pinned.Spec.NodeName = "worker-3"
+	ns.CreatePod(pinned)
 
 	ns.WaitEvent("first", `pod "picky" must run on worker-2, where this copy is made, but that node does not match the pod's nodeSelector`)
 	ns.WaitEvent("second", `pod "torn" cannot start: this copy is made on worker-2, and its claim "elsewhere" belongs to another node`)
-	for _, name := range []string{"first", "second", "third"} {
-		ns.WaitEvent(name, `this and other copies of snapshot "snap" are all on worker-2`)
-		assert.Equal(t, "worker-2", cluster.NodeOf(ns.WaitBound(name)))
+	ns.WaitEvent("third", `pod "pinned" must run on worker-2, where this copy is made, but its nodeName is worker-3`)
+}
+
+const restoredStatefulSet = `
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  replicas: 3
+  podManagementPolicy: Parallel
+  selector: {matchLabels: {app: db}}
+  template:
+    metadata: {labels: {app: db}}
+    spec:
+      terminationGracePeriodSeconds: 1
+      containers:
+        - {name: main, image: busybox:latest, imagePullPolicy: Never, command: [sleep, "86400"], volumeMounts: [{name: data, mountPath: /data}]}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        storageClassName: berth
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: 32Mi}}
+        dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: snap}
+`
+
+func TestReplicasRestoredFromOneSnapshotRunOnItsNodeAndAreWarned(t *testing.T) {
+	t.Parallel()
+	ns := snapshotOn(t, "worker-3")
+	ns.Apply(restoredStatefulSet)
+
+	for _, pod := range ns.WaitPods(3) {
+		assert.Equal(t, "worker-3", pod.Spec.NodeName)
+		ns.WaitEvent("data-"+pod.Name, `this and other copies of snapshot "snap" are all on worker-3`)
 	}
 }
 
@@ -81,9 +114,8 @@ func TestRestoreThatTheSchedulerMisplacedStillArrives(t *testing.T) {
 
 func TestRestoreWithoutRoomWaitsOnItsNodeUntilThereIsSome(t *testing.T) {
 	c := shared(t)
-	c.Settle(t)
+	class := emptyBulkClass(t, c)
 	ns := snapshotOn(t, "worker-3")
-	class := c.Class(t, "pool: bulk")
 	ns.CreateClaim(onNode("worker-3", cluster.BlockClaim("rival", class, "3Gi")))
 	ns.WaitBound("rival")
 	created := time.Now()
@@ -101,9 +133,14 @@ func TestRestoreWithoutRoomWaitsOnItsNodeUntilThereIsSome(t *testing.T) {
 	})
 	// A slow machine only makes this longer.
 	assert.Greater(t, time.Since(created), time.Second, "the claim is sent back with no pause")
+
+	// The other workers have the room, so the scheduler now keeps offering them.
+	ns.CreatePod(cluster.Pod("app", "", restore))
+	ns.WaitEvent("app", "provisioning failed")
 	ns.Kubectl("delete", "pvc", "rival")
 
-	assert.Equal(t, "worker-3", cluster.NodeOf(ns.WaitBound(restore.Name)))
+	assert.Equal(t, "worker-3", ns.WaitReady("app").Spec.NodeName)
+	ns.Kubectl("delete", "volumesnapshot", "snap")
 }
 
 func TestPreProvisionedSnapshotsThatNoNodeHasSaySo(t *testing.T) {

@@ -47,7 +47,8 @@ func (l labeller) label(ctx context.Context, name string) (time.Duration, error)
 	case node != "":
 		return 0, nil
 	case l.cluster.NodeAt(id.Node) == nil:
-		l.board.Warn(content, notice.SourceNodeGone, "the snapshot was taken on %s, which is not in the cluster: if its disk is now in another node, set the label %s to that node's name", id.Node, objects.ContentNodeLabel)
+		l.board.Warn(content, notice.SourceNodeGone, "the snapshot was taken on %s, which is not in the cluster: "+
+			"if its disk is now in another node, set the label %s to that node's name", id.Node, objects.ContentNodeLabel)
 	}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{objects.ContentNodeLabel: id.Node}}})
 	if err != nil {

@@ -21,7 +21,7 @@ import (
 // Reason names a kind of event.
 type Reason string
 
-// The reasons. docs/snapshots.md and docs/growth.md list them.
+// The reasons. docs/snapshots.md and docs/monitoring.md list them.
 const (
 	ClassUnserved    Reason = "ClassUnserved"
 	Steered          Reason = "Steered"

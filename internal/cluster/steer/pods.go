@@ -20,10 +20,12 @@ func (p *pass) bringPod(ctx context.Context, pod *corev1.Pod, claim *corev1.Pers
 	case node.Name:
 	case "":
 		for _, obstacle := range objects.Obstacles(pod, node) {
-			p.board.Warn(claim, notice.PodCannotFollow, "pod %q must run on %s, where this copy is made, but that node %s: change the node or the pod, or move the volume with `kubectl berth move`", pod.Name, node.Name, obstacle)
+			p.board.Warn(claim, notice.PodCannotFollow, "pod %q must run on %s, where this copy is made, but that node %s: "+
+				"change the node or the pod, or move the volume with `kubectl berth move`", pod.Name, node.Name, obstacle)
 		}
 	default:
-		p.board.Warn(claim, notice.PodCannotFollow, "pod %q must run on %s, where this copy is made, but its nodeName is %s: create it again without one", pod.Name, node.Name, pod.Spec.NodeName)
+		p.board.Warn(claim, notice.PodCannotFollow, "pod %q must run on %s, where this copy is made, but its nodeName is %s: "+
+			"create it again without one", pod.Name, node.Name, pod.Spec.NodeName)
 		return
 	}
 
@@ -34,7 +36,9 @@ func (p *pass) bringPod(ctx context.Context, pod *corev1.Pod, claim *corev1.Pers
 			continue
 		}
 		if p.heldElsewhere(other, node) {
-			p.board.Warn(claim, notice.VolumesApart, "pod %q cannot start: this copy is made on %s, and its claim %q belongs to another node. If that claim is new and empty, the scheduler placed it first: delete it and the pod, and create them again. Otherwise use `kubectl berth move`", pod.Name, node.Name, name)
+			p.board.Warn(claim, notice.VolumesApart, "pod %q cannot start: this copy is made on %s, and its claim %q belongs to another node. "+
+				"If that claim is new and empty, the scheduler placed it first: delete it and the pod, and create them again. "+
+				"Otherwise use `kubectl berth move`", pod.Name, node.Name, name)
 			return
 		}
 		others = append(others, other)

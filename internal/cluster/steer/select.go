@@ -3,6 +3,7 @@ package steer
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +25,8 @@ func (p *pass) selectNode(ctx context.Context, claim *corev1.PersistentVolumeCla
 	last, steered := p.lastAttempt(claim)
 	if chosen := claim.Annotations[objects.SelectedNode]; chosen != "" {
 		if chosen != node && !steered {
-			p.board.Warn(claim, notice.SchedulerWonRace, "the scheduler chose %s first, but the volume belongs on %s because %s. If %s refuses it, Berth sends it there", chosen, node, reason, chosen)
+			p.board.Warn(claim, notice.SchedulerWonRace,
+				"the scheduler chose %[1]s first, but the volume belongs on %[2]s because %[3]s. Berth sends it to %[2]s if %[1]s refuses it", chosen, node, reason)
 		}
 		return
 	}
@@ -98,7 +100,8 @@ func (s *steerer) shortage(ctx context.Context, claim *corev1.PersistentVolumeCl
 	}
 	largest, refusal := objects.Room(class, pools)
 	if size := objects.RequestedSize(claim); refusal == "" && size > largest {
-		return "it needs " + volume.FormatSize(size) + " where " + volume.FormatSize(largest) + " is free: free space there, or use a class with another of its pools"
+		return fmt.Sprintf("it needs %s where %s is free: free space there, or use a class with another of that node's pools",
+			volume.FormatSize(size), volume.FormatSize(largest))
 	}
 	return refusal
 }

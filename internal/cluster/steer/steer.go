@@ -19,7 +19,7 @@ import (
 	"github.com/berth-csi/berth/internal/cluster/reconcile"
 )
 
-// Nodes, classes and PVs belong to no namespace, so a waiting copy looks for their changes this often.
+// Nodes and classes belong to no namespace, so a waiting copy looks for their changes this often.
 const recheck = 5 * time.Second
 
 type steerer struct {
@@ -36,6 +36,11 @@ func NewLoop(cluster *mirror.Cluster, claims coreclient.PersistentVolumeClaimsGe
 	s := &steerer{cluster: cluster, claims: claims, drivers: drivers, board: board, attempts: cache.NewExpiring()}
 	loop := reconcile.New("steer a namespace's restores and clones", s.steerNamespace)
 	cluster.Claims.OnChange(func(claim *corev1.PersistentVolumeClaim) { loop.Add(claim.Namespace) })
+	cluster.Volumes.OnChange(func(pv *corev1.PersistentVolume) {
+		if pv.Spec.ClaimRef != nil {
+			loop.Add(pv.Spec.ClaimRef.Namespace)
+		}
+	})
 	cluster.PendingPods.OnChange(func(pod *corev1.Pod) { loop.Add(pod.Namespace) })
 	cluster.Snapshots.OnChange(func(snapshot *snapshotv1.VolumeSnapshot) { loop.Add(snapshot.Namespace) })
 	cluster.Contents.OnChange(func(content *snapshotv1.VolumeSnapshotContent) { loop.Add(content.Spec.VolumeSnapshotRef.Namespace) })
@@ -107,6 +112,7 @@ func (s *steerer) warnOfSharedNode(family family, claims []*corev1.PersistentVol
 		return
 	}
 	for _, claim := range claims {
-		s.board.Warn(claim, notice.CopiesShareNode, "this and other copies of %s are all on %s. If they are replicas, losing that node loses them all: spread them with `kubectl berth move`", family.source, family.node)
+		s.board.Warn(claim, notice.CopiesShareNode, "this and other copies of %s are all on %s. "+
+			"If they are replicas, losing that node loses them all: spread them with `kubectl berth move`", family.source, family.node)
 	}
 }
