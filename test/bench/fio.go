@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,8 +88,9 @@ func fioSuite(b bench) {
 
 // writeData writes the file "data" in sequence, with bytes that do not compress, and syncs it.
 func (b bench) writeData(dir string, size int64) {
-	sandbox.Command(b, "fio", "--name=data", "--filename=data", "--directory="+dir, fmt.Sprint("--size=", size),
+	sandbox.Command(b, "fio", "--name=data", "--directory="+dir, "--filename=data", fmt.Sprint("--size=", size),
 		"--rw=write", "--bs=1M", "--direct=1", "--ioengine=libaio", "--iodepth=4", "--end_fsync=1")
+	require.FileExists(b, filepath.Join(dir, "data"))
 }
 
 // fio returns operations a second. Writing out what the job left in the page cache counts as part of it.
