@@ -33,6 +33,11 @@ func (m *Manager) delete(ctx context.Context, kind pool.Kind, poolID volume.Pool
 		if err := m.checkIdle(item); err != nil {
 			return err
 		}
+		// kubelet may never have unstaged it. A device that something has open stays, and is refused below.
+		m.thawIfAbandoned(item)
+		if err := m.loop.Release(item.ID()); err != nil {
+			return err
+		}
 	}
 	if err := m.backendOf(item).Retire(item); err != nil {
 		return err
@@ -41,8 +46,6 @@ func (m *Manager) delete(ctx context.Context, kind pool.Kind, poolID volume.Pool
 		return err
 	}
 	m.mounts.forget(key)
-	// No device is left. This drops the memory of one that went unseen.
-	_ = m.loop.Release(item.ID())
 	return nil
 }
 

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 
-	"k8s.io/klog/v2"
-
 	"github.com/berth-csi/berth/internal/backend"
 	"github.com/berth-csi/berth/internal/backend/directory"
 	"github.com/berth-csi/berth/internal/backend/loop"
@@ -51,7 +49,9 @@ func New(ctx context.Context, config Config) (m *Manager, err error) {
 	if config.KubeletDir != "" {
 		nodeDirs = append(nodeDirs, config.KubeletDir)
 	}
-	m.pools, err = pool.NewSet(ctx, pool.Config{Node: config.Node, Pools: config.Pools, StateDir: config.StateDir, NodeDirs: nodeDirs, Recover: m.thawAll})
+	m.pools, err = pool.NewSet(ctx, pool.Config{
+		Node: config.Node, Pools: config.Pools, StateDir: config.StateDir, NodeDirs: nodeDirs, Recover: m.thawRecorded, Abandon: m.thawPool,
+	})
 	return m, err
 }
 
@@ -60,18 +60,6 @@ func (m *Manager) Close() { m.loop.Close() }
 
 // Node is the node's name.
 func (m *Manager) Node() string { return m.config.Node }
-
-// thawAll ends the freezes of a process that died in mid-copy.
-func (m *Manager) thawAll(p *pool.Pool) {
-	for _, v := range p.List(pool.Volumes) {
-		if !v.Frozen {
-			continue
-		}
-		if err := m.loop.Thaw(p.Get(pool.Volumes, v.Key)); err != nil {
-			klog.ErrorS(err, "Volume may be frozen until it is next mounted", "volume", v.ID())
-		}
-	}
-}
 
 func (m *Manager) backendOf(item *pool.Item) backend.Backend {
 	if item.Backend == volume.Loop {

@@ -105,6 +105,7 @@ func (m *Manager) mountAt(v *pool.Item, path string, options mount.Options, chec
 			return nil, err
 		}
 	}
+	m.thawIfAbandoned(v)
 	detached, err := m.backendOf(v).Mount(m.work, v, options)
 	if err != nil {
 		return nil, err

@@ -52,6 +52,9 @@ func (m *Manager) Unstage(ctx context.Context, id volume.ID, path string) error 
 		return volume.Precondition("the volume is still published at %s: unpublish it first", target)
 	}
 	m.mounts.setStaged(id.Key, "")
+	if v, err := m.findVolume(ctx, id); err == nil {
+		m.thawIfAbandoned(v)
+	}
 	return m.loop.Release(id)
 }
 

@@ -24,6 +24,9 @@ type ledger struct {
 	// limits are the sizes of the volumes under quotas, which take their space only as they are written.
 	limits   map[quota.Project]int64
 	limitSum int64
+	// unowned are the limits that only the kernel tells of: those of a pool that is not open, or of a
+	// volume whose record is damaged. They are promises all the same.
+	unowned map[quota.Project]bool
 	// unreserved is what images that have been made sparse are owed.
 	unreserved    map[volume.ID]int64
 	unreservedSum int64
@@ -34,7 +37,9 @@ type ledger struct {
 }
 
 func newLedger(device uint64) *ledger {
-	return &ledger{device: device, limits: map[quota.Project]int64{}, unreserved: map[volume.ID]int64{}, changed: make(chan struct{})}
+	return &ledger{device: device,
+		limits: map[quota.Project]int64{}, unowned: map[quota.Project]bool{}, unreserved: map[volume.ID]int64{}, changed: make(chan struct{}),
+	}
 }
 
 func (l *ledger) name() string {
@@ -73,18 +78,44 @@ func (l *ledger) setLimit(item *Item, size int64) {
 	if project == 0 {
 		return
 	}
+	l.update(func() { l.setLimitLocked(project, size) })
+}
+
+func (l *ledger) setLimitLocked(project quota.Project, size int64) {
+	l.limitSum += size - l.limits[project]
+	if l.limits[project] = size; size == 0 {
+		delete(l.limits, project)
+	}
+	delete(l.unowned, project)
+}
+
+func inForce(q quota.Quota) bool { return q.Limit.Bytes > 0 && q.Used.Inodes > 0 }
+
+// adopt counts the limits that the kernel has and no open pool has told of.
+func (l *ledger) adopt(quotas map[quota.Project]quota.Quota) {
 	l.update(func() {
-		l.limitSum += size - l.limits[project]
-		if l.limits[project] = size; size == 0 {
-			delete(l.limits, project)
+		for project, q := range quotas {
+			if inForce(q) && l.limits[project] == 0 {
+				l.setLimitLocked(project, q.Limit.Bytes)
+				l.unowned[project] = true
+			}
 		}
 	})
 }
 
+// disown keeps the limit of a volume whose pool is closing for as long as the kernel has it.
+func (l *ledger) disown(v *Item) {
+	l.setUnreserved(v.ID(), 0)
+	if v.Project != 0 {
+		l.update(func() { l.unowned[quota.Project(v.Project)] = true })
+	}
+}
+
+// holds reports whether a project is that of a volume in an open pool.
 func (l *ledger) holds(project quota.Project) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.limits[project] != 0
+	return l.limits[project] != 0 && !l.unowned[project]
 }
 
 // expectSpace notes an item that is being reclaimed, until the returned function is called.
@@ -101,8 +132,14 @@ func (l *ledger) written(quotas *quota.Filesystem) map[quota.Project]int64 {
 	l.mu.Unlock()
 	for project := range written {
 		// An unknown figure counts as nothing written, which promises least.
-		usage, _ := quotas.Get(project)
-		written[project] = usage.Used.Bytes
+		q, _ := quotas.Get(project)
+		if written[project] = q.Used.Bytes; !inForce(q) {
+			l.mu.Lock()
+			if l.unowned[project] {
+				l.setLimitLocked(project, 0)
+			}
+			l.mu.Unlock()
+		}
 	}
 	return written
 }

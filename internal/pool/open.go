@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -114,7 +115,19 @@ func (s *Set) locate(path string) (host *mountinfo.Info, onNodeDisk bool, err er
 			return host, true, nil
 		}
 	}
-	return host, false, nil
+	return host, ofRootFilesystem(host), nil
+}
+
+// ofRootFilesystem recognises the node's root filesystem from inside a container too, where a pool is
+// mounted at the path that it has on the node: only in that filesystem does a directory have the same path.
+func ofRootFilesystem(m *mountinfo.Info) bool {
+	root := m.Root
+	for option := range strings.SplitSeq(m.VFSOptions, ",") {
+		if subvolume, found := strings.CutPrefix(option, "subvol="); found {
+			root = filepath.Join("/", strings.TrimPrefix(root, subvolume))
+		}
+	}
+	return root == m.Mountpoint
 }
 
 func mountOf(path string, table []*mountinfo.Info) (*mountinfo.Info, error) {

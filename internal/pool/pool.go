@@ -56,6 +56,8 @@ func (p *Pool) join(names ...string) string {
 	return filepath.Join(p.Path, filepath.Join(names...))
 }
 
+var errLocked = errors.New("another driver, or another pool of this one, holds its lock: give the directory to one only")
+
 func lockDirectory(path string) (*os.File, error) {
 	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -66,7 +68,7 @@ func lockDirectory(path string) (*os.File, error) {
 	}
 	_ = dir.Close()
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, errors.New("another driver, or another pool of this one, holds its lock: give the directory to one only")
+		return nil, errLocked
 	}
 	return nil, os.NewSyscallError("flock", err)
 }
@@ -93,6 +95,7 @@ func (p *Pool) load(ctx context.Context) (err error) {
 		p.ledger.account(item)
 		item.auditImage()
 	}
+	p.ledger.adopt(p.Quotas.Claimed())
 	p.trash = startTrash(ctx, p)
 	return nil
 }
@@ -143,7 +146,7 @@ func (p *Pool) close() {
 	p.closed = true
 	p.trash.stop()
 	for _, item := range p.List(Volumes) {
-		p.ledger.dismiss(item)
+		p.ledger.disown(item)
 	}
 	// A child that is about to exec shares the descriptor, and so would keep the lock.
 	_ = unix.Flock(int(p.lock.Fd()), unix.LOCK_UN)

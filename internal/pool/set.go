@@ -21,6 +21,8 @@ type Config struct {
 	NodeDirs []string
 	// Recover is given each pool that has just been opened, before any call sees it.
 	Recover func(*Pool)
+	// Abandon is given, at the start, each pool that the node has seen and that no driver has open.
+	Abandon func(volume.PoolID)
 }
 
 // Set is a node's pools.
@@ -47,6 +49,11 @@ func NewSet(ctx context.Context, config Config) (*Set, error) {
 	}
 	for _, slot := range s.slots {
 		slot.reopen(nil)
+	}
+	for name, id := range state.all() {
+		if s.slot(name) == nil {
+			go config.Abandon(id)
+		}
 	}
 	return s, nil
 }

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const openPatience = 5 * time.Second
 type slot struct {
 	Settings
 	set *Set
+	// tried belongs to the attempt under way.
+	tried bool
 
 	mu      sync.Mutex
 	pool    *Pool
@@ -75,7 +78,10 @@ func (s *slot) attempt(stale *Pool) {
 	if err == nil {
 		klog.InfoS("Pool is open", "pool", p.Name, "id", p.ID, "filesystem", p.Filesystem)
 		s.set.config.Recover(p)
+	} else if id, _ := s.set.state.seen(s.Name); id != "" && !s.tried && !errors.Is(err, errLocked) {
+		s.set.config.Abandon(id)
 	}
+	s.tried = true
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -36,12 +36,23 @@ func (s state) seen(name string) (id volume.PoolID, seen bool) {
 	return id, !errors.Is(err, fs.ErrNotExist)
 }
 
-// nameOf returns a name under which the pool has been seen.
-func (s state) nameOf(id volume.PoolID) (string, bool) {
+// all returns the pools that have been seen, by name.
+func (s state) all() map[string]volume.PoolID {
+	pools := map[string]volume.PoolID{}
 	entries, _ := os.ReadDir(s.dir)
 	for _, entry := range entries {
-		if seen, _ := s.seen(entry.Name()); seen == id {
-			return entry.Name(), true
+		if id, _ := s.seen(entry.Name()); id != "" {
+			pools[entry.Name()] = id
+		}
+	}
+	return pools
+}
+
+// nameOf returns a name under which the pool has been seen.
+func (s state) nameOf(id volume.PoolID) (string, bool) {
+	for name, seen := range s.all() {
+		if seen == id {
+			return name, true
 		}
 	}
 	return "", false

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-csi/berth/internal/linux/filesystem"
+	"github.com/berth-csi/berth/internal/linux/loop"
 	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
 )
@@ -78,6 +79,8 @@ func (p *Pool) refusalOfAll() string {
 func (p *Pool) refusalOfLoops() string {
 	kind := string(p.Filesystem)
 	switch {
+	case !loop.CanRefuseDiscards():
+		return fmt.Sprintf("%s cannot keep a loop volume's space reserved under Linux 5.16 to 5.18: upgrade the kernel, or use a directory class", p)
 	case p.Filesystem == filesystem.XFS || p.Filesystem == filesystem.Btrfs || p.Filesystem == filesystem.Ext4 && p.hasExtents:
 		return ""
 	case p.Filesystem == filesystem.Ext4:

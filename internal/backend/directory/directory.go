@@ -81,7 +81,7 @@ func (*Backend) Copy(ctx context.Context, source, draft *pool.Item, cut backend.
 			return err
 		}
 		defer promise.Release()
-	} else if most := limit(draft.Size); usage.Bytes > most.Bytes || usage.Inodes > most.Inodes {
+	} else if most := limit(draft.Size); !source.EnforceSize && (usage.Bytes > most.Bytes || usage.Inodes > most.Inodes) {
 		return volume.Errorf(volume.ErrOutOfRange, "the source holds %s in %d files, and a volume of %s has room for %d files: ask for a larger one",
 			volume.FormatSize(usage.Bytes), usage.Inodes, volume.FormatSize(draft.Size), most.Inodes)
 	}

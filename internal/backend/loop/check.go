@@ -29,7 +29,7 @@ func (b *Backend) Check(ctx context.Context, v *pool.Item, repair bool) (report.
 	defer device.Close()
 	if repair && v.Filesystem == volume.XFS {
 		// Only a mount replays the log, and xfs_repair needs that done. If it fails, xfs_repair says why.
-		if root, err := openRoot(v, device); err == nil {
+		if root, err := openRoot(v.Filesystem, device); err == nil {
 			_ = root.Close()
 			awaitUnmount(device)
 		}

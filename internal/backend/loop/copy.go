@@ -109,7 +109,7 @@ func (c *copier) copyLive(ctx context.Context, device *loop.Device) error {
 	}
 	live := liveSource{flush: device.Flush}
 	if !c.source.Block() {
-		root, err := openRoot(c.source, device)
+		root, err := openRoot(c.source.Filesystem, device)
 		if err != nil {
 			return err
 		}

@@ -88,7 +88,7 @@ func growFilesystem(ctx context.Context, v *pool.Item, device *loop.Device) erro
 			return err
 		}
 	}
-	root, err := openRoot(v, device)
+	root, err := openRoot(v.Filesystem, device)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func setGrowth(v *pool.Item, growth volume.Growth) error {
 
 // dropLostAndFound removes the directory that e2fsck makes, unless it has put something there.
 func dropLostAndFound(v *pool.Item, device *loop.Device) error {
-	root, err := openRoot(v, device)
+	root, err := openRoot(v.Filesystem, device)
 	if err != nil {
 		return err
 	}

@@ -74,11 +74,6 @@ func (b *Backend) Mount(ctx context.Context, v *pool.Item, options mount.Options
 	if v.Block() {
 		return mount.Bind(device.Path(), options)
 	}
-	if v.Frozen {
-		if err := thawDevice(v, device); err != nil {
-			return nil, err
-		}
-	}
 	if v.Growth != "" && !device.Claimed() {
 		if err := growFilesystem(ctx, v, device); v.Growth == volume.GrowStarted {
 			return nil, err
@@ -86,21 +81,25 @@ func (b *Backend) Mount(ctx context.Context, v *pool.Item, options mount.Options
 			klog.ErrorS(err, "Volume keeps its old size for now", "volume", v.ID())
 		}
 	}
-	return mountDevice(v, device, options)
+	return mountDevice(v.Filesystem, device, options)
 }
 
-func mountDevice(v *pool.Item, device *loop.Device, options mount.Options) (*mount.Detached, error) {
-	detached, err := mount.Filesystem(device.Path(), string(v.Filesystem), options.With(filesystem.MountOptions(kindOf(v))...))
+func mountDevice(kind volume.Filesystem, device *loop.Device, options mount.Options) (*mount.Detached, error) {
+	detached, err := mount.Filesystem(device.Path(), string(kind), options.With(filesystem.MountOptions(filesystem.Kind(kind))...))
 	if slices.ContainsFunc([]error{unix.EINVAL, unix.EUCLEAN, unix.EBADMSG}, func(damage error) bool { return errors.Is(err, damage) }) {
-		return nil, volume.Precondition("the kernel refuses the volume's %s (%v): see dmesg on the node, then check its mount options or run \"kubectl berth fsck\"; no data was changed", v.Filesystem, err)
+		return nil, volume.Precondition("the kernel refuses the volume's %s (%v): see dmesg on the node, then check its mount options or run \"kubectl berth fsck\"; no data was changed", kind, err)
 	}
 	return detached, err
 }
 
 // openRoot reaches a volume's filesystem through a mount of its own, which is there whatever happens to kubelet's.
-func openRoot(v *pool.Item, device *loop.Device) (*os.File, error) {
-	detached, err := mountDevice(v, device, mount.Options{})
+func openRoot(kind volume.Filesystem, device *loop.Device) (*os.File, error) {
+	detached, err := mountDevice(kind, device, mount.Options{})
 	if err != nil {
+		// SELinux refuses a second mount that lacks the first one's context.
+		if root := mount.OpenExisting(device.ID); root != nil {
+			return root, nil
+		}
 		return nil, err
 	}
 	defer detached.Close()

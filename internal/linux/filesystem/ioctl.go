@@ -38,10 +38,10 @@ func ioctl[T any](file *os.File, name string, request uintptr, argument *T) erro
 // with EBUSY if the filesystem is frozen already.
 func Freeze(root *os.File) error { return ioctl(root, "freeze", ioctlFreeze, new(int32)) }
 
-// Thaw ends a freeze, if there is one.
-func Thaw(root *os.File) error {
-	if err := ioctl(root, "thaw", ioctlThaw, new(int32)); !errors.Is(err, unix.EINVAL) {
-		return err
+// Thaw ends a freeze, and reports whether there was one.
+func Thaw(root *os.File) (wasFrozen bool, err error) {
+	if err = ioctl(root, "thaw", ioctlThaw, new(int32)); errors.Is(err, unix.EINVAL) {
+		return false, nil
 	}
-	return nil
+	return true, err
 }

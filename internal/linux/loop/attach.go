@@ -39,9 +39,12 @@ func (x *Index) Attach(path string, options Options) (*Device, error) {
 			return nil, err
 		}
 	}
-	// A device that was found may be one whose process died before this step.
-	if err = device.secure(); err == nil && options.Keep {
+	if options.Keep {
 		err = device.keep()
+	}
+	if err == nil {
+		// A device that was found may be one whose process died before this step.
+		err = device.secure()
 	}
 	if err != nil {
 		device.Close()
@@ -54,6 +57,8 @@ func (x *Index) attachNew(path string, options Options) (*Device, error) {
 	config := unix.LoopConfig{Size: sectorBytes}
 	copy(config.Info.File_name[:unix.LO_NAME_SIZE-1], options.Label)
 	config.Info.Flags = unix.LO_FLAGS_DIRECT_IO
+	// Up to Linux 5.15 only a key turns discards off. With no cipher named it does nothing else.
+	config.Info.Encrypt_key_size = 1
 	mode := os.O_RDWR
 	if options.ReadOnly {
 		mode = os.O_RDONLY
@@ -121,7 +126,7 @@ func (x *Index) detachLabelled(label string) error {
 	claimed := false
 	for _, device := range found {
 		// The label is checked, because a deleted file's inode number is used again.
-		if device.label() == label && !device.autoclears() {
+		if device.label() == label && !device.Autoclears() {
 			err = errors.Join(err, device.detach())
 		}
 		claimed = claimed || device.label() != label || device.Claimed()
@@ -150,7 +155,7 @@ func outwait(find func() (Devices, error)) (bool, error) {
 	const longestPause = 300 * time.Millisecond
 	for pause := 200 * time.Microsecond; ; pause *= 2 {
 		found, err := find()
-		leaving := !slices.ContainsFunc(found, func(d *Device) bool { return !d.autoclears() })
+		leaving := !slices.ContainsFunc(found, func(d *Device) bool { return !d.Autoclears() })
 		found.Close()
 		if err != nil || len(found) == 0 || !leaving || pause > longestPause {
 			return err == nil && len(found) == 0, err

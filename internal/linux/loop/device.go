@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -109,11 +111,12 @@ func (d *Device) Claimed() bool {
 	return errors.Is(err, unix.EBUSY)
 }
 
-func (d *Device) autoclears() bool { return d.status.Flags&unix.LO_FLAGS_AUTOCLEAR != 0 }
+// Autoclears reports whether the device detaches when its last user closes it.
+func (d *Device) Autoclears() bool { return d.status.Flags&unix.LO_FLAGS_AUTOCLEAR != 0 }
 
 // keep calls off the detachment that was due when the device's last user closed it.
 func (d *Device) keep() error {
-	if !d.autoclears() {
+	if !d.Autoclears() {
 		return nil
 	}
 	d.status.Flags &^= unix.LO_FLAGS_AUTOCLEAR
@@ -124,6 +127,12 @@ func (d *Device) keep() error {
 func (d *Device) detach() error {
 	return d.failed("detach", unix.IoctlSetInt(int(d.file.Fd()), unix.LOOP_CLR_FD, 0))
 }
+
+// CanRefuseDiscards is false on Linux 5.16 to 5.18, which lost one way to do so before they gained the other.
+var CanRefuseDiscards = sync.OnceValue(func() bool {
+	var system unix.Utsname
+	return unix.Uname(&system) != nil || !regexp.MustCompile(`^5\.1[678]\.`).Match(system.Release[:])
+})
 
 // secure checks direct I/O and turns discards off.
 func (d *Device) secure() error {

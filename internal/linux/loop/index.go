@@ -3,8 +3,10 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -92,6 +94,20 @@ func (x *Index) known(file fileID) (Devices, error) {
 		}
 	}
 	return found, nil
+}
+
+// Labelled opens the devices whose label starts with a prefix.
+func (x *Index) Labelled(prefix string) (found Devices) {
+	x.mu.Lock()
+	labels := maps.Clone(x.labels)
+	x.mu.Unlock()
+	for label, file := range labels {
+		if strings.HasPrefix(label, prefix) {
+			devices, _ := x.known(file)
+			found = append(found, devices...)
+		}
+	}
+	return found
 }
 
 // Find opens all the devices of a file. It fails with ErrForeign if another program can write through one.

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -64,6 +65,25 @@ func fromTable(path string) (*Point, error) {
 	}
 	top := mounts[len(mounts)-1]
 	return &Point{Path: path, Device: unix.Mkdev(uint32(top.Major), uint32(top.Minor))}, nil
+}
+
+// OpenExisting opens a writable mount of the filesystem on a device, or returns nil. It reads the mount table.
+func OpenExisting(device uint64) *os.File {
+	mounts, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) != device || !strings.HasPrefix(m.Options, "rw"), false
+	})
+	for _, m := range mounts {
+		root, err := os.OpenFile(m.Mountpoint, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+		if err != nil {
+			continue
+		}
+		var status unix.Stat_t
+		if unix.Fstat(int(root.Fd()), &status) == nil && status.Dev == device {
+			return root
+		}
+		_ = root.Close()
+	}
+	return nil
 }
 
 // Resolve spells path as the mount table would. It follows no symlink at the last name.

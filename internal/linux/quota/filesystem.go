@@ -65,6 +65,7 @@ func deviceNode(dev uint64) (string, error) {
 const (
 	cmdGetQuota = 0x800007 // Q_GETQUOTA
 	cmdSetQuota = 0x800008 // Q_SETQUOTA
+	cmdGetNext  = 0x800009 // Q_GETNEXTQUOTA
 	cmdGetState = 0x5808   // Q_XGETQSTATV
 
 	typeProject = 2 // PRJQUOTA

@@ -25,6 +25,15 @@ type record struct {
 	inodes     uint64
 	_          [2]uint64 // grace times
 	valid      uint32
+	// project is filled in only by the command that finds the next one.
+	project Project
+}
+
+func (r record) quota() Quota {
+	return Quota{
+		Limit: Amount{Bytes: int64(r.blockLimit) * limitBlock, Inodes: int64(r.inodeLimit)},
+		Used:  Amount{Bytes: int64(r.bytes), Inodes: int64(r.inodes)},
+	}
 }
 
 const (
@@ -44,10 +53,18 @@ func (f *Filesystem) Get(p Project) (Quota, error) {
 	if err != nil {
 		return Quota{}, fmt.Errorf("reading the quota of project %d for %s: %w", p, f.dir, err)
 	}
-	return Quota{
-		Limit: Amount{Bytes: int64(r.blockLimit) * limitBlock, Inodes: int64(r.inodeLimit)},
-		Used:  Amount{Bytes: int64(r.bytes), Inodes: int64(r.inodes)},
-	}, nil
+	return r.quota(), nil
+}
+
+// Claimed returns the quotas of the projects in Claim's range, whoever claimed them. It is empty where
+// quotas are off.
+func (f *Filesystem) Claimed() map[Project]Quota {
+	quotas := map[Project]Quota{}
+	var r record
+	for p := firstClaimable; f.quotactl(cmdGetNext, p, unsafe.Pointer(&r)) == nil && r.project.Claimable(); p = r.project + 1 {
+		quotas[r.project] = r.quota()
+	}
+	return quotas
 }
 
 // SetLimit sets a project's hard limits, with bytes rounded up to a block. The
