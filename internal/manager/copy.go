@@ -60,7 +60,11 @@ func (m *Manager) createCopy(ctx context.Context, request volume.Request, pools 
 		kind, id = pool.Snapshots, &volume.ID{Pool: request.FromSnapshot.Pool, Key: request.FromSnapshot.Key}
 	}
 	if _, err := m.pools.Identified(ctx, id.Pool); err != nil {
-		return nil, volume.Errorf(volume.ErrNoRoom, "a copy is made on the node that has its source, and this %s cannot be reached from %s: %v", noun(kind), m.config.Node, err)
+		origin := "volume"
+		if request.FromSnapshot != nil {
+			origin = "snapshot, which was taken on " + request.FromSnapshot.Node + ","
+		}
+		return nil, volume.Errorf(volume.ErrNoRoom, "a copy is made on the node that has its source, and this %s is out of reach: %v", origin, err)
 	}
 	source, err := m.lockSource(ctx, kind, *id)
 	if err != nil {
