@@ -52,6 +52,7 @@ func TestRestoresSayWhatStandsInTheirWay(t *testing.T) {
 	}
 	ns.CreatePod(cluster.Pod("picky", "worker-1", restore("first")))
 	elsewhere := ns.CreateClaim(onNode("worker-1", cluster.Claim("elsewhere", "berth", "32Mi")))
+	ns.WaitBound("elsewhere")
 	ns.CreatePod(cluster.Pod("torn", "", restore("second"), elsewhere))
 	pinned := cluster.Pod("pinned", "", restore("third"))
 	pinned.Spec.NodeName = "worker-3"
@@ -102,8 +103,10 @@ func TestRestoreThatTheSchedulerMisplacedStillArrives(t *testing.T) {
 	// A directory in use cannot be snapshotted, and until it is the restore stays on the wrong node.
 	ns.Run(cluster.Pod("source", "worker-3", ns.CreateClaim(cluster.Claim("data", "berth-directory-unenforced", "32Mi"))))
 	ns.Sh("source", "echo kept >/data/file")
-	ns.CreateSnapshot("snap", "berth", "data")
+	// Made before its snapshot, the claim is on its way to the wrong node before anything can steer it.
 	restore := ns.CreateClaim(onNode("worker-1", cluster.RestoreOf("snap", cluster.Claim("restore", "berth-directory-unenforced", "32Mi"))))
+	ns.WaitEvent("restore", "error getting snapshot")
+	ns.CreateSnapshot("snap", "berth", "data")
 	ns.WaitEvent("restore", `the scheduler chose worker-1 first, but the volume belongs on worker-3 because snapshot "snap" is there`)
 
 	ns.DeletePod("source")

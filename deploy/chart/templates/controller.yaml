@@ -74,7 +74,6 @@ spec:
             - --timeout=1m
             # Volumes grow while in use, so there is no need to watch every pod.
             - --handle-volume-inuse-error=false
-            - --feature-gates=VolumeAttributesClass=false
             # Also how often a growth that did not fit is tried again.
             - --retry-interval-max=30s
             - --kube-api-qps=50

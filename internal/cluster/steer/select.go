@@ -3,6 +3,7 @@ package steer
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	storage "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-csi/berth/internal/cluster/notice"
 	"github.com/berth-csi/berth/internal/cluster/objects"
@@ -17,16 +19,18 @@ import (
 )
 
 // selectNode has a waiting claim's volume made on a node. The reason completes "because".
-// It never replaces another choice: two nodes could then both make the volume, and one would leak.
 func (p *pass) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, node, reason string) {
-	if p.cluster.ClassToProvision(claim) == nil {
+	chosen := claim.Annotations[objects.SelectedNode]
+	if chosen == node || p.cluster.ClassToProvision(claim) == nil {
 		return
 	}
 	last, steered := p.lastAttempt(claim)
-	if chosen := claim.Annotations[objects.SelectedNode]; chosen != "" {
-		if chosen != node && !steered {
-			p.board.Warn(claim, notice.SchedulerWonRace,
-				"the scheduler chose %[1]s first, but the volume belongs on %[2]s because %[3]s. Berth sends it to %[2]s if %[1]s refuses it", chosen, node, reason)
+	// Until Kubernetes names the provisioner, no node has begun on the claim and the choice can be
+	// overruled. After that, two nodes could both make the volume, and one would leak.
+	if chosen != "" && claim.Annotations[storage.AnnStorageProvisioner] != "" {
+		if !steered {
+			p.board.Warn(claim, notice.SchedulerWonRace, "the scheduler chose %[1]s first, but the volume belongs on %[2]s because %[3]s. "+
+				"Berth sends it to %[2]s if %[1]s refuses it", chosen, node, reason)
 		}
 		return
 	}
@@ -40,7 +44,7 @@ func (p *pass) selectNode(ctx context.Context, claim *corev1.PersistentVolumeCla
 		p.board.Tell(claim, notice.Steered, "the volume goes on %s because %s", node, reason)
 	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
 		// After a conflict, the claim's newer version brings another pass.
-		p.errors = append(p.errors, err)
+		p.err = errors.Join(p.err, err)
 	}
 }
 
@@ -62,7 +66,7 @@ func (p *pass) mayRetry(ctx context.Context, claim *corev1.PersistentVolumeClaim
 	}
 	remaining := last.remaining(time.Now())
 	if remaining > 0 {
-		p.againWithin(remaining)
+		p.again = sooner(p.again, remaining)
 	}
 	return remaining <= 0
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -47,17 +48,14 @@ func NewLoop(cluster *mirror.Cluster, claims coreclient.PersistentVolumeClaimsGe
 	return loop
 }
 
-// pass is one look at a namespace.
+// pass is one look at one copy, and what came of it.
 type pass struct {
 	*steerer
+	claim *corev1.PersistentVolumeClaim
+	// family has no node if the copy has none yet, or is not Berth's.
+	family family
 	again  time.Duration
-	errors []error
-}
-
-func (p *pass) againWithin(delay time.Duration) {
-	if p.again == 0 || delay < p.again {
-		p.again = delay
-	}
+	err    error
 }
 
 // family is the copies of one source on one node.
@@ -66,43 +64,58 @@ type family struct {
 	node   string
 }
 
-func (s *steerer) steerNamespace(ctx context.Context, namespace string) (time.Duration, error) {
-	p := &pass{steerer: s}
-	families := map[family][]*corev1.PersistentVolumeClaim{}
+func (s *steerer) steerNamespace(ctx context.Context, namespace string) (again time.Duration, err error) {
+	// Side by side, as the scheduler that they race binds claims.
+	var passes []*pass
+	var group sync.WaitGroup
 	for _, claim := range s.cluster.Copies(namespace) {
-		from, isCopy := sourceOf(claim)
-		if !isCopy || claim.DeletionTimestamp != nil {
-			continue
+		if from, isCopy := sourceOf(claim); isCopy && claim.DeletionTimestamp == nil {
+			p := &pass{steerer: s, claim: claim, family: family{source: from}}
+			passes = append(passes, p)
+			group.Go(func() { p.steerCopy(ctx) })
 		}
-		if node := p.steerCopy(ctx, claim, from); node != nil {
-			families[family{from, node.Name}] = append(families[family{from, node.Name}], claim)
+	}
+	group.Wait()
+
+	families := map[family][]*corev1.PersistentVolumeClaim{}
+	for _, p := range passes {
+		again, err = sooner(again, p.again), errors.Join(err, p.err)
+		if p.family.node != "" {
+			families[p.family] = append(families[p.family], p.claim)
 		}
 	}
 	for family, claims := range families {
 		s.warnOfSharedNode(family, claims)
 	}
-	return p.again, errors.Join(p.errors...)
+	return again, err
 }
 
-// steerCopy returns the copy's node, or nil if it has none yet or is not Berth's.
-func (p *pass) steerCopy(ctx context.Context, claim *corev1.PersistentVolumeClaim, from source) *corev1.Node {
-	waiting := claim.Status.Phase == corev1.ClaimPending
-	if waiting {
-		p.againWithin(recheck)
+// sooner takes zero for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
 	}
-	home := p.home(claim)
+	return min(a, b)
+}
+
+func (p *pass) steerCopy(ctx context.Context) {
+	waiting := p.claim.Status.Phase == corev1.ClaimPending
+	if waiting {
+		p.again = recheck
+	}
+	home := p.home(p.claim)
 	node := p.cluster.NodeAt(home)
 	if node == nil {
 		if waiting && home != "" {
-			p.board.Warn(claim, notice.SourceNodeGone, "%s is on %s, which is not in the cluster: bring that node back, or restore from a backup", from, home)
+			p.board.Warn(p.claim, notice.SourceNodeGone, "%s is on %s, which is not in the cluster: bring that node back, or restore from a backup", p.family.source, home)
 		}
-		return nil
+		return
 	}
-	p.selectNode(ctx, claim, node.Name, from.String()+" is there")
-	for _, pod := range p.cluster.PodsWaitingFor(claim) {
-		p.bringPod(ctx, pod, claim, node)
+	p.family.node = node.Name
+	p.selectNode(ctx, p.claim, node.Name, p.family.source.String()+" is there")
+	for _, pod := range p.cluster.PodsWaitingFor(p.claim) {
+		p.bringPod(ctx, pod, p.claim, node)
 	}
-	return node
 }
 
 // warnOfSharedNode speaks only while a family is growing, so that a settled one is left in peace.
