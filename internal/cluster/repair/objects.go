@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,15 +10,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 	storage "k8s.io/component-helpers/storage/volume"
+
+	"github.com/berth-csi/berth/internal/cluster/survey"
 )
 
 const (
-	pollInterval = 200 * time.Millisecond
-	// patience outlasts a pod's default grace period and the PV controller's resync.
+	pollInterval = 250 * time.Millisecond
+	// patience outlasts a pod's default grace period.
 	patience = 3 * time.Minute
 )
 
@@ -108,23 +112,35 @@ func DropPV(ctx context.Context, client kubernetes.Interface, pv *corev1.Persist
 	return awaitGone(ctx, pvs, pv)
 }
 
+// Nudge changes a claim, because the PV controller looks at a Lost one only then, or every 15 s.
+// A last call with on unset removes the trace.
+func Nudge(ctx context.Context, client kubernetes.Interface, claim types.NamespacedName, on bool) (*corev1.PersistentVolumeClaim, error) {
+	value := "null"
+	if on {
+		value = fmt.Sprintf(`"%d"`, time.Now().UnixNano())
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"berth.local/rebinding":%s}}}`, value)
+	return client.CoreV1().PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+}
+
 // AwaitBound waits until a claim is bound to the named PV.
 func AwaitBound(ctx context.Context, client kubernetes.Interface, claim *corev1.PersistentVolumeClaim, pv string) error {
-	claims := client.CoreV1().PersistentVolumeClaims(claim.Namespace)
+	name := survey.NameOf(claim)
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(context.Context) (bool, error) {
-		now, exists, err := reread(ctx, claims, claim)
+		now, err := Nudge(ctx, client, name, true)
 		switch {
+		case apierrors.IsNotFound(err) || err == nil && now.UID != claim.UID:
+			return false, fmt.Errorf("claim %s was deleted meanwhile; the data is kept in PV %s", name, pv)
 		case err != nil:
 			return false, err
-		case !exists:
-			return false, fmt.Errorf("claim %s was deleted meanwhile; the data is kept in PV %s", claim.Name, pv)
 		case now.Spec.VolumeName != "" && now.Spec.VolumeName != pv:
-			return false, fmt.Errorf("claim %s was bound to PV %s meanwhile; the data is kept in PV %s", claim.Name, now.Spec.VolumeName, pv)
+			return false, fmt.Errorf("claim %s was bound to PV %s meanwhile; the data is kept in PV %s", name, now.Spec.VolumeName, pv)
 		}
 		return now.Status.Phase == corev1.ClaimBound, nil
 	})
 	if wait.Interrupted(err) {
-		return fmt.Errorf("claim %s is not bound to PV %s after %s: see its events", claim.Name, pv, patience)
+		err = fmt.Errorf("claim %s is not bound to PV %s after %s: see its events", name, pv, patience)
 	}
-	return err
+	_, tidyErr := Nudge(ctx, client, name, false)
+	return cmp.Or(err, tidyErr)
 }

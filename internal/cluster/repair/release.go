@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
@@ -54,11 +55,14 @@ type release struct {
 	node   *survey.Node
 	pvs    []*corev1.PersistentVolume
 	claims []*corev1.PersistentVolumeClaim
+	// lostNames are those of the claims, and of the ones that an interrupted run has deleted.
+	lostNames map[types.NamespacedName]bool
 }
 
 func (r *release) nodeAlive() bool { return r.node != nil && (r.node.Ready() || r.node.Report != nil) }
 
 func (r *release) findLostPVs() {
+	r.lostNames = map[types.NamespacedName]bool{}
 	for _, pv := range r.picture.BerthPVs() {
 		if objects.PinnedTo(pv) != volume.TopologyValue(r.name) || !r.inLostPool(pv) {
 			continue
@@ -70,6 +74,9 @@ func (r *release) findLostPVs() {
 		r.pvs = append(r.pvs, pv)
 		if claim := r.picture.BoundClaim(pv); claim != nil {
 			r.claims = append(r.claims, claim)
+			r.lostNames[survey.NameOf(claim)] = true
+		} else if ref := pv.Spec.ClaimRef; ref != nil && r.picture.Claim(ref.Namespace, ref.Name) == nil {
+			r.lostNames[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}] = true
 		}
 	}
 }
@@ -163,10 +170,14 @@ func (r *release) deleteScheduledPods() {
 // stuck includes the pods that a dead node still holds after their volumes were adopted elsewhere.
 func (r *release) stuck(pod *corev1.Pod) bool {
 	onDeadNode := pod.Spec.NodeName == r.name && !r.nodeAlive() && r.pool == ""
-	return slices.ContainsFunc(r.picture.ClaimsOf(pod), func(claim *corev1.PersistentVolumeClaim) bool {
+	lost := func(claim string) bool {
+		return r.lostNames[types.NamespacedName{Namespace: pod.Namespace, Name: claim}]
+	}
+	berths := func(claim *corev1.PersistentVolumeClaim) bool {
 		pv := r.picture.PV(claim.Spec.VolumeName)
-		return slices.Contains(r.claims, claim) || onDeadNode && pv != nil && objects.IsBerth(pv)
-	})
+		return pv != nil && objects.IsBerth(pv)
+	}
+	return slices.ContainsFunc(objects.ClaimNames(pod), lost) || onDeadNode && slices.ContainsFunc(r.picture.ClaimsOf(pod), berths)
 }
 
 // restartReplicas replaces a StatefulSet's waiting pod, because making the pod is what makes its claim.
