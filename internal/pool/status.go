@@ -102,7 +102,7 @@ func (p *Pool) describe(r *report.Pool) {
 	r.Problems = p.Problems()
 	r.Refusals = report.Refusals{All: p.refusalOfAll(), Loop: p.refusalOfLoops(), Quota: p.refusalOfQuotas()}
 	if s, err := p.space(); err == nil {
-		r.Size, r.Used, r.Headroom, r.Promised = s.size(), s.used(), s.headroom, s.promised
+		r.Size, r.Used, r.Free, r.Headroom, r.Promised = s.size(), s.used(), s.free(), s.headroom, s.promised
 		if r.Refusals.All == "" {
 			r.Available = s.advertised()
 		}

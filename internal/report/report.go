@@ -35,9 +35,10 @@ type Pool struct {
 	// Disk is the filesystem's device number, and so the same for pools that share their space.
 	Disk string `json:"disk,omitempty"`
 
-	// Size and Used are those of the whole filesystem.
+	// Size, Used and Free are those of the whole filesystem. What it keeps for root is neither used nor free.
 	Size     int64 `json:"size"`
 	Used     int64 `json:"used"`
+	Free     int64 `json:"free"`
 	Headroom int64 `json:"headroom"`
 	// Promised is space that is spoken for and not yet written.
 	Promised int64 `json:"promised"`
