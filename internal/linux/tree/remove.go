@@ -13,8 +13,8 @@ import (
 )
 
 // Remove removes path, be it a file, a symlink or a tree, and succeeds if it is absent. It clears the
-// immutable and append-only flags that are in its way, and needs no free space. Where something cannot
-// be removed, such as a mount point, it removes all the rest and returns the first error.
+// flags that are in its way (immutable, append-only, read-only subvolume), and needs no free space. Where
+// something cannot be removed, such as a mount point, it removes all the rest and returns the first error.
 func Remove(ctx context.Context, path string) error {
 	dir, name := filepath.Split(strings.TrimRight(path, "/"))
 	if name == "" || name == "." || name == ".." {
@@ -96,7 +96,7 @@ func (r *remover) survives(err error) bool {
 // unlink removes one name. If flags forbid that, it clears them from the blockers, which are names in dir.
 func unlink(dir int, name string, flags int, blockers ...string) error {
 	err := unix.Unlinkat(dir, name, flags)
-	if errors.Is(err, unix.EPERM) {
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EROFS) {
 		for _, blocker := range blockers {
 			if err := unprotect(dir, blocker); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-csi/berth/internal/linux/tree"
+	"github.com/berth-csi/berth/test/harness/sandbox"
 	"github.com/berth-csi/berth/test/harness/scratch"
 )
 
@@ -60,6 +61,25 @@ func TestRemoveClearsImmutableAndAppendOnlyFlagsOnlyInsideTheTree(t *testing.T) 
 			require.ErrorIs(t, tree.Remove(t.Context(), held), os.ErrPermission)
 		}
 	})
+}
+
+// Any user can make these.
+func TestRemoveTakesReadOnlySubvolumesButNeverUnlocksTheOneAroundIt(t *testing.T) {
+	disk := newDisk(t, scratch.Btrfs)
+	subvolumes := []string{"root", "root/outer", "root/outer/dir/inner", "root/empty"}
+	for _, subvolume := range subvolumes {
+		mkdir(t, disk.Path, filepath.Dir(subvolume))
+		sandbox.Command(t, "btrfs", "subvolume", "create", disk.Join(subvolume))
+	}
+	addFlag(t, write(t, disk.Join("root/outer/dir/inner"), "file", "x"), unix.STATX_ATTR_IMMUTABLE)
+	sandbox.Command(t, "btrfs", "subvolume", "snapshot", "-r", disk.Join("root/outer"), disk.Join("root/snapshot"))
+	for _, subvolume := range subvolumes {
+		sandbox.Command(t, "btrfs", "property", "set", "-ts", disk.Join(subvolume), "ro", "true")
+	}
+
+	require.ErrorIs(t, tree.Remove(t.Context(), disk.Join("root/empty")), unix.EROFS)
+	require.NoError(t, tree.Remove(t.Context(), disk.Join("root")))
+	require.Empty(t, names(t, disk.Path))
 }
 
 func TestRemoveWorksOnAFullFilesystem(t *testing.T) {
