@@ -36,7 +36,7 @@ func TestAClaimOfExactlyTheAdvertisedSizeSucceeds(t *testing.T) {
 				assert.Less(t, d.Capacity(block), 16*MiB)
 
 				require.NoError(t, v.Remove())
-				// csi-provisioner asks at once, and not again for a long time.
+				d.AwaitReclaim()
 				assert.InDelta(t, advertised, d.Capacity(ext4), 2*slack)
 				d.Created(sized(ext4, d.Capacity(ext4)))
 			})

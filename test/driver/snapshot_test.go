@@ -118,6 +118,7 @@ func TestACopyWithNoRoomIsRefusedAndLeavesNothing(t *testing.T) {
 			require.NoError(t, hog.Delete())
 			require.NoError(t, source.Delete())
 			d.RequireEmpty()
+			d.AwaitReclaim()
 		}
 	})
 }

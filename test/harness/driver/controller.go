@@ -33,11 +33,15 @@ func (d *Driver) Create(spec Spec) (*Volume, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(d.PodsDir(), response.GetVolume().GetVolumeId())
-	return &Volume{
-		Spec: spec, ID: response.GetVolume().GetVolumeId(), Capacity: response.GetVolume().GetCapacityBytes(),
-		StagingPath: filepath.Join(dir, "staging"), Path: filepath.Join(dir, "target"), driver: d,
-	}, nil
+	v := d.Existing(spec, response.GetVolume().GetVolumeId())
+	v.Capacity = response.GetVolume().GetCapacityBytes()
+	return v, nil
+}
+
+// Existing stands for the volume with an ID, and makes no call.
+func (d *Driver) Existing(spec Spec, id string) *Volume {
+	dir := filepath.Join(d.PodsDir(), id)
+	return &Volume{Spec: spec, ID: id, StagingPath: filepath.Join(dir, "staging"), Path: filepath.Join(dir, "target"), driver: d}
 }
 
 // Created returns a new volume, or fails the test.
