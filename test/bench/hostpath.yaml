@@ -43,6 +43,7 @@ spec:
           command: [/hostpathplugin, --endpoint=unix:///csi/csi.sock, --nodeid=$(NODE_NAME), --statedir=/data]
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: PATH, value: /tools}
           securityContext: {privileged: true}
           volumeMounts:
             - {name: socket, mountPath: /csi}

@@ -81,6 +81,18 @@ func (b bench) asBaseline(_ *driver.Driver, cmd *exec.Cmd) { cmd.Path = b.baseli
 func (b bench) asHostPath(d *driver.Driver, cmd *exec.Cmd) {
 	cmd.Path = b.hostPath
 	cmd.Args = []string{b.hostPath, "--endpoint", d.Endpoint(), "--nodeid", d.NodeID, "--statedir", d.Pools[volume.DefaultPool]}
+	cmd.Env = append(cmd.Env, "PATH="+b.hostPathTools(d.Dir))
+}
+
+// hostPathTools makes a directory for host-path's PATH. If it found systemd-run, as it does not in its
+// own image, it would run that at every mount and seem much slower than it is.
+func (b bench) hostPathTools(parent string) string {
+	tools := filepath.Join(parent, "tools")
+	require.NoError(b, os.Mkdir(tools, 0o755))
+	for _, name := range []string{"mount", "umount", "findmnt"} {
+		require.NoError(b, os.Symlink("/usr/bin/"+name, filepath.Join(tools, name)))
+	}
+	return tools
 }
 
 // inParallel gives the numbers below count to the clients.

@@ -75,6 +75,7 @@ func (b bench) installHostPath(c *cluster.Cluster) {
 	for _, dir := range []string{"bin", "lib", "lib64"} {
 		require.NoError(b, os.Symlink("usr/"+dir, filepath.Join(root, dir)))
 	}
+	b.hostPathTools(root)
 	c.LoadDirectory(b, "localhost/host-path:bench", root)
 	c.Apply(b, strings.NewReplacer("PROVISIONER_IMAGE", b.provisioner(c).Image, "DISK", cluster.BulkMount).Replace(hostPathManifest))
 	c.Kubectl(b, "rollout", "status", "--namespace", tunedHostPath, "--timeout=5m", "daemonset/host-path")
