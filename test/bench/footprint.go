@@ -6,9 +6,6 @@ import (
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"github.com/prometheus/procfs"
-	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
 	"github.com/berth-csi/berth/internal/volume"
@@ -60,20 +57,4 @@ func (b bench) footprint(pool poolKind, kind driver.Kind, count int, mostMiB flo
 	b.Row(subject, start, worked, restarted, idle)
 	b.Judge("Resident MiB with "+subject, figure.Sample{max(worked.Median(), restarted.Median())}, figure.AtMost(mostMiB))
 	b.Judge("Idle CPU with "+subject+", %", idle, figure.AtMost(0.1))
-}
-
-func (b bench) residentMiB(pid int) float64 {
-	process, err := procfs.NewProc(pid)
-	require.NoError(b, err)
-	status, err := process.NewStatus()
-	require.NoError(b, err)
-	return float64(status.VmRSS) / float64(volume.MiB)
-}
-
-// cpuTime reads the process's CPU clock. The ticks in /proc are too coarse for an idle one.
-func (b bench) cpuTime(pid int) time.Duration {
-	const schedulerClock = 2 // As clock_getcpuclockid(3) makes the clock's ID.
-	var used unix.Timespec
-	require.NoError(b, unix.ClockGettime(int32(^pid<<3|schedulerClock), &used))
-	return time.Duration(used.Nano())
 }

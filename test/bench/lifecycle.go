@@ -37,18 +37,19 @@ func lifecycleSuite(b bench) {
 			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, driver.Unenforced, func() {}})
 		}
 
-		empty := b.cycleRates(cyclers)
+		empty, cost := b.cycleRates(cyclers)
 		for _, d := range drivers {
 			b.populate(d, driver.Unenforced, b.volumes)
 		}
-		crowded := b.cycleRates(cyclers)
+		crowded, _ := b.cycleRates(cyclers)
 
 		lead := func(rates *figure.Series, name string) figure.Sample {
 			return rates.Of(name).Over(rates.Of(hostPathName))
 		}
-		b.Table(fmt.Sprintf("Lifecycles a second, %s pool", pool), "Empty node", "Times host-path", fmt.Sprintf("%d mounted", b.volumes), "Times host-path")
+		b.Table(fmt.Sprintf("Lifecycles a second, %s pool", pool), "Empty node", "Times host-path", "Driver's CPU for each, ms",
+			fmt.Sprintf("%d mounted", b.volumes), "Times host-path")
 		for _, c := range cyclers {
-			b.Row(c.name, empty.Of(c.name), lead(empty, c.name), crowded.Of(c.name), lead(crowded, c.name))
+			b.Row(c.name, empty.Of(c.name), lead(empty, c.name), cost.Of(c.name), crowded.Of(c.name), lead(crowded, c.name))
 		}
 		directory, loop := cyclers[0].name, cyclers[1].name
 		b.Judge(fmt.Sprintf("Directory lifecycle, times host-path, %s pool", pool), lead(empty, directory), figure.AtLeast(10))
@@ -64,19 +65,23 @@ func berthCyclers(name string, d *driver.Driver) (cyclers []cycler) {
 	return cyclers
 }
 
-func (b bench) cycleRates(cyclers []cycler) *figure.Series {
+func (b bench) cycleRates(cyclers []cycler) (rates, costs *figure.Series) {
 	for _, c := range cyclers {
 		b.cycleRate(c, b.duration/4)
 	}
-	var rates figure.Series
-	figure.Interleave(b.repeats, cyclers, func(c cycler) { rates.Add(c.name, b.cycleRate(c, b.duration)) })
-	return &rates
+	rates, costs = &figure.Series{}, &figure.Series{}
+	figure.Interleave(b.repeats, cyclers, func(c cycler) {
+		rate, cost := b.cycleRate(c, b.duration)
+		rates.Add(c.name, rate)
+		costs.Add(c.name, cost)
+	})
+	return rates, costs
 }
 
 // cycleRate stops the clock only when the deleted volumes' space is back.
-func (b bench) cycleRate(c cycler, duration time.Duration) float64 {
+func (b bench) cycleRate(c cycler, duration time.Duration) (perSecond, cpuMilliseconds float64) {
 	var cycles atomic.Int64
-	start := time.Now()
+	busy, start := b.cpuTime(c.driver.PID()), time.Now()
 	b.inParallel(clients, func(int) error {
 		for time.Since(start) < duration {
 			if err := c.cycle(); err != nil {
@@ -87,7 +92,8 @@ func (b bench) cycleRate(c cycler, duration time.Duration) float64 {
 		return nil
 	})
 	c.reclaim()
-	return float64(cycles.Load()) / time.Since(start).Seconds()
+	done := float64(cycles.Load())
+	return done / time.Since(start).Seconds(), (b.cpuTime(c.driver.PID()) - busy).Seconds() * 1000 / done
 }
 
 func (c cycler) cycle() error {
