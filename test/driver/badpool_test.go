@@ -255,7 +255,7 @@ func TestAFullPoolStillStartsMountsAndDeletes(t *testing.T) {
 	onEachPool(t, func(t *testing.T, d node) {
 		v, folder := atRest(t, d, ext4), atRest(t, d, directory)
 		snapshot := must(v.Snapshot("s"))(t)
-		d.AwaitReclaim()
+		d.Settle()
 		d.disk.Fill()
 		d.Restart()
 		require.Zero(t, d.Capacity(ext4))
@@ -265,7 +265,7 @@ func TestAFullPoolStillStartsMountsAndDeletes(t *testing.T) {
 
 		for _, remove := range []func() error{folder.Delete, func() error { return d.DeleteSnapshot(snapshot) }, v.Remove} {
 			require.NoError(t, remove())
-			d.AwaitReclaim()
+			d.Settle()
 			d.disk.Fill()
 		}
 		d.RequireEmpty()

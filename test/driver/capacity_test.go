@@ -36,7 +36,7 @@ func TestAClaimOfExactlyTheAdvertisedSizeSucceeds(t *testing.T) {
 				assert.Less(t, d.Capacity(block), 16*MiB)
 
 				require.NoError(t, v.Remove())
-				d.AwaitReclaim()
+				d.Settle()
 				assert.InDelta(t, advertised, d.Capacity(ext4), 2*slack)
 				d.Created(sized(ext4, d.Capacity(ext4)))
 			})

@@ -38,7 +38,7 @@ func unpackStoredPool(t *testing.T) *scratch.Filesystem {
 
 func startOnStoredPool(t *testing.T) node {
 	disk := unpackStoredPool(t)
-	return ready(t, node{driver.StartOn(t, disk), disk})
+	return settled(node{driver.StartOn(t, disk), disk})
 }
 
 // stored finds a volume of the stored pool. A create cannot, where the pool now refuses the volume's class.

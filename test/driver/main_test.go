@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/driver"
 	"github.com/berth-csi/berth/test/harness/pod"
@@ -59,14 +58,11 @@ func start(t *testing.T, args ...string) node { return startOn(t, scratch.Option
 
 func startOn(t *testing.T, options scratch.Options, args ...string) node {
 	disk := scratch.New(t, options)
-	return ready(t, node{driver.StartOn(t, disk, args...), disk})
+	return settled(node{driver.StartOn(t, disk, args...), disk})
 }
 
-// ready waits for the pools, which open in the background.
-func ready(t *testing.T, n node) node {
-	await(t, "the pools are open", func() bool {
-		return !slices.ContainsFunc(n.Report().Pools, func(p report.Pool) bool { return !p.Present })
-	})
+func settled(n node) node {
+	n.Settle()
 	return n
 }
 
@@ -74,7 +70,7 @@ func ready(t *testing.T, n node) node {
 func startTwoPools(t *testing.T, args ...string) node {
 	disk := scratch.New(t, scratch.Options{})
 	pools := map[string]string{"default": disk.Join("pool"), "second": disk.Join("second")}
-	return ready(t, node{driver.Start(t, driver.Config{Pools: pools, Args: args}), disk})
+	return settled(node{driver.Start(t, driver.Config{Pools: pools, Args: args}), disk})
 }
 
 func (n node) pool(elements ...string) string {

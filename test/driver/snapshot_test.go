@@ -93,7 +93,7 @@ func TestEveryVolumeCanBeOverwrittenWholeOnAFullPoolAfterCopies(t *testing.T) {
 			volumes = append(volumes, source, d.Mounted(cloneOf(source)), d.Mounted(restoreOf(spec, snapshot)))
 			require.NoError(t, source.Mount())
 		}
-		d.AwaitReclaim()
+		d.Settle()
 		d.disk.Fill()
 		data := pod.Noise(4, size)
 		for _, v := range volumes {
@@ -118,7 +118,7 @@ func TestACopyWithNoRoomIsRefusedAndLeavesNothing(t *testing.T) {
 			require.NoError(t, hog.Delete())
 			require.NoError(t, source.Delete())
 			d.RequireEmpty()
-			d.AwaitReclaim()
+			d.Settle()
 		}
 	})
 }

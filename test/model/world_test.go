@@ -52,6 +52,7 @@ func newWorld(t *rapid.T, kinds [families]driver.Kind, filesystem scratch.Type) 
 		pools[w.families[i].pool] = w.disks[i].Join("pool")
 	}
 	w.Driver = driver.Start(t, driver.Config{Pools: pools})
+	w.Settle()
 	for number := range w.volumes {
 		f := &w.families[number%families]
 		size := map[bool]int64{false: 32 * volume.MiB, true: 304 * volume.MiB}[f.kind == driver.XFS]
@@ -61,7 +62,7 @@ func newWorld(t *rapid.T, kinds [families]driver.Kind, filesystem scratch.Type) 
 		require.NoError(t, v.Remove())
 		w.volumes[number] = [pods]*driver.Volume{v, v.ForPod("second")}
 	}
-	w.RequireEmpty()
+	w.Settle()
 	for i := range w.families {
 		pool := w.Pool(w.families[i].pool)
 		w.families[i].id, w.families[i].capacity = pool.ID, pool.Available
@@ -126,6 +127,7 @@ func (w *world) restart(t *rapid.T) {
 		w.Stop()
 	}
 	w.Start()
+	w.Settle()
 	w.compare(t)
 	// A stage that mounts nothing is not remembered. Repeating it keeps that difference out of the model.
 	for number, v := range w.possible[0].volumes {
@@ -142,6 +144,7 @@ func (w *world) reboot(t *rapid.T) {
 		disk.Reboot()
 	}
 	w.Start()
+	w.Settle()
 	for i := range w.possible {
 		for number := range w.possible[i].volumes {
 			v := &w.possible[i].volumes[number]
