@@ -50,7 +50,8 @@ packages: ## Install the Debian packages that the tests need
 test: $(TIERS) ## Run every tier below; without root, what can run
 
 test-unit: packages ## Unit tests, under the race detector
-	@CGO_ENABLED=1 scripts/test.sh -race $$(go list ./... | grep -Ev '/berth/(sanity|test/(cluster|crash|driver|model|vm))(/|$$)') $(ARGS)
+	@CGO_ENABLED=1 scripts/test.sh -race $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | \
+		grep -Ev '/berth/(sanity|test/(cluster|crash|driver|model|vm))(/|$$)') $(ARGS)
 
 test-driver: packages ## The real driver on scratch pools, and the model test
 	@scripts/test.sh ./test/driver/... ./test/model/... $(ARGS)

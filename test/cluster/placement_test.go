@@ -91,6 +91,7 @@ func TestAFullPoolOnTheNodesOwnDiskCausesNoDiskPressure(t *testing.T) {
 
 	// The node's own logs take a little of what is advertised.
 	const slack = 16 * cluster.Mi
+	cluster.Wait(t, "the class's capacity", func(context.Context) error { return cluster.Expect(node.Capacity(t, "berth") > 0, "there is none") })
 	half := fmt.Sprint((node.Capacity(t, "berth") - slack) / 2)
 	ns.Run(cluster.Pod("full", "", ns.CreateClaim(cluster.Claim("a", "berth", half)), ns.CreateClaim(cluster.Claim("b", "berth", half))))
 	ns.Sh("full", "dd if=/dev/zero of=/a/data bs=1M count=64 conv=fsync")

@@ -49,11 +49,12 @@ func up(t cluster.T) {
 	}
 	require.NoError(t, os.MkdirAll(cluster.Source(t, "bin"), 0o755))
 	require.NoError(t, os.WriteFile(cluster.Source(t, wrapper), []byte(script+" \"$@\"\n"), 0o755))
-	c.Detach()
+	c.Detach(t)
 	t.Logf("Berth is ready. Try `%s kubectl berth status`, and end with `make cluster-down`.", wrapper)
 }
 
 func down(t cluster.T) {
 	require.NoError(t, os.RemoveAll(cluster.Source(t, wrapper)))
 	require.NoError(t, cluster.Remove(directory(t)))
+	cluster.RemoveAbandoned(t)
 }

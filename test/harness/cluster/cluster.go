@@ -84,6 +84,7 @@ func Open(t T, dir string, config Config) *Cluster {
 		c.state.Tools[name] = Tool(t, name)
 	}
 	c.images = c.baseImages(t)
+	RemoveAbandoned(t)
 	c.create(t)
 	started := false
 	defer func() {

@@ -16,6 +16,9 @@ import (
 // guardName is the argv[0] under which any program that links this package acts as a guard.
 const guardName = "berth-cluster-guard"
 
+// guardLock is a file that a cluster has unless it is detached, and that its guard keeps locked.
+const guardLock = "guard.lock"
+
 // guard is a process that removes a cluster when its owner dies, however that happens.
 type guard struct {
 	cmd *exec.Cmd
@@ -36,8 +39,12 @@ func init() {
 
 func startGuard(t T, dir string) *guard {
 	t.Helper()
+	lock, err := os.CreateTemp(dir, "")
+	require.NoError(t, err)
+	defer lock.Close()
+	require.NoError(t, errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, guardLock))))
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{guardName, dir}, Stderr: os.Stderr,
+		Path: "/proc/self/exe", Args: []string{guardName, dir}, Stderr: os.Stderr, ExtraFiles: []*os.File{lock},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	lifeline, err := cmd.StdinPipe()
@@ -46,8 +53,31 @@ func startGuard(t T, dir string) *guard {
 	return &guard{cmd, lifeline}
 }
 
+// RemoveAbandoned removes the clusters whose guards were killed together with their owners.
+func RemoveAbandoned(t T) {
+	t.Helper()
+	locks, err := filepath.Glob(filepath.Join(Dir(t, "*"), guardLock))
+	require.NoError(t, err)
+	for _, path := range locks {
+		lock, err := os.Open(path)
+		if err != nil {
+			continue
+		}
+		if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+			err = Remove(filepath.Dir(path))
+		}
+		require.NoError(t, errors.Join(err, lock.Close()))
+	}
+}
+
 // Detach lets the cluster outlive this process.
-func (c *Cluster) Detach() {
+func (c *Cluster) Detach(t T) {
+	t.Helper()
+	require.NoError(t, os.RemoveAll(c.path(guardLock)))
+	c.dismissGuard()
+}
+
+func (c *Cluster) dismissGuard() {
 	if c.guard != nil {
 		_ = c.guard.cmd.Process.Kill()
 		_ = c.guard.cmd.Wait()
@@ -57,7 +87,7 @@ func (c *Cluster) Detach() {
 
 // Close removes the cluster.
 func (c *Cluster) Close() error {
-	defer c.Detach()
+	defer c.dismissGuard()
 	return Remove(c.Dir)
 }
 
