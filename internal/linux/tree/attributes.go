@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -30,20 +31,27 @@ func copyAttributes(source, target *pinned, buffer []byte) error {
 	return os.NewSyscallError("utimensat", unix.UtimesNanoAt(unix.AT_FDCWD, target.path(), times, 0))
 }
 
-func copyExtendedAttributes(source, target string, buffer []byte) error {
+func attributeNames(path string, buffer []byte) ([]string, error) {
 	// The kernel allocates as much as it is offered, so the common empty list is asked for its size only.
-	size, err := unix.Listxattr(source, nil)
+	size, err := unix.Listxattr(path, nil)
 	if err == nil && size > 0 {
-		size, err = unix.Listxattr(source, buffer)
+		size, err = unix.Listxattr(path, buffer)
 	}
 	if err != nil {
-		return os.NewSyscallError("listxattr", err)
+		return nil, os.NewSyscallError("listxattr", err)
 	}
-	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
+	return slices.DeleteFunc(strings.Split(string(buffer[:size]), "\x00"), func(name string) bool {
 		// XFS shows root each ACL a second time, in its own format.
-		if name == "" || strings.HasPrefix(name, "trusted.SGI_ACL_") {
-			continue
-		}
+		return name == "" || strings.HasPrefix(name, "trusted.SGI_ACL_")
+	}), nil
+}
+
+func copyExtendedAttributes(source, target string, buffer []byte) error {
+	names, err := attributeNames(source, buffer)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
 		n, err := unix.Getxattr(source, name, buffer)
 		if err == nil {
 			err = unix.Setxattr(target, name, buffer[:n], 0)

@@ -64,7 +64,7 @@ func (c *copier) visit(dir int, e entry) (bool, error) {
 		return true, c.target.push(e.name)
 	}
 	if handle, copied := c.copies.recall(&source.status); copied {
-		return false, c.link(handle, e.name)
+		return false, linkHandle(c.root, handle, c.target.top().fd, e.name)
 	}
 	return false, c.copyFile(source, e.name)
 }
@@ -129,11 +129,12 @@ func (c *copier) create(source *pinned, name string) error {
 	return os.NewSyscallError("symlink", unix.Symlinkat(string(c.buffer[:n]), dir, name))
 }
 
-func (c *copier) link(handle unix.FileHandle, name string) error {
-	fd, err := unix.OpenByHandleAt(c.root, handle, unix.O_PATH|unix.O_CLOEXEC)
+// linkHandle gives the file with a handle, on root's filesystem, one more name in dir.
+func linkHandle(root int, handle unix.FileHandle, dir int, name string) error {
+	fd, err := unix.OpenByHandleAt(root, handle, unix.O_PATH|unix.O_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("open_by_handle_at", err)
 	}
 	defer release(fd)
-	return os.NewSyscallError("link", unix.Linkat(fd, "", c.target.top().fd, name, unix.AT_EMPTY_PATH))
+	return os.NewSyscallError("link", unix.Linkat(fd, "", dir, name, unix.AT_EMPTY_PATH))
 }
