@@ -23,13 +23,14 @@ func adminCommands() []*cobra.Command {
 		asking("forget-pool NAME", "Let another disk take the place of a missing pool", false, func() string { return admin.ForgetPool }),
 		asking("delete VOLUME_ID", "Delete a volume that is not in use, with its data", false, func() string { return admin.Delete }),
 		fsck,
+		moveCommand(),
 	}
 }
 
 // asking makes a subcommand that sends one request, about its argument if it has one, to the running driver.
 func asking(use, short string, prints bool, request func() string) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " "))}
-	stateDir := command.Flags().String("state-dir", defaultStateDir, "the running driver's state directory")
+	stateDir := addStateDirFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		out := io.Discard
 		if prints {
@@ -38,4 +39,8 @@ func asking(use, short string, prints bool, request func() string) *cobra.Comman
 		return failed(admin.Ask(command.Context(), *stateDir, request(), strings.Join(args, ""), nil, out))
 	}
 	return command
+}
+
+func addStateDirFlag(command *cobra.Command) *string {
+	return command.Flags().String("state-dir", defaultStateDir, "the running driver's state directory")
 }

@@ -29,6 +29,8 @@ func Ask(ctx context.Context, stateDir, request, subject string, body io.Reader,
 		message, _ := io.ReadAll(resp.Body)
 		return errors.New(strings.TrimSpace(string(message)))
 	}
-	_, err = io.Copy(out, resp.Body)
+	if _, err = io.Copy(out, resp.Body); err == nil && resp.Trailer.Get(failureTrailer) != "" {
+		return errors.New(resp.Trailer.Get(failureTrailer))
+	}
 	return err
 }

@@ -48,6 +48,7 @@ func Handler(volumes *manager.Manager, registered func() bool) http.Handler {
 			return volumes.Check(r.Context(), id, repair)
 		}))
 	}
+	mux.Handle("POST /"+Move, moveHandler(volumes))
 	return mux
 }
 

@@ -15,6 +15,7 @@ type Backend interface {
 	Contents
 	Mounter
 	Observer
+	Mover
 }
 
 // Contents makes and changes what a volume holds.
@@ -44,6 +45,16 @@ type Observer interface {
 	// Usage returns an ErrUnavailable if it is not known.
 	Usage(ctx context.Context, v *pool.Item, point *mount.Point) (volume.Usage, error)
 	Problems(v *pool.Item, point *mount.Point) []volume.Problem
+}
+
+// Mover does what differs between backends when a volume moves to another node.
+type Mover interface {
+	// Reserve gives a draft empty, synced contents to receive a volume into.
+	Reserve(draft *pool.Item) error
+	// Flush makes a volume's contents hold what its pods have written so far.
+	Flush(v *pool.Item) error
+	// Settle gives a volume that has been received the space and the limit of any other.
+	Settle(v *pool.Item) error
 }
 
 // Cut says how the moment of a copy may be taken.

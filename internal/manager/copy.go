@@ -110,7 +110,7 @@ func (m *Manager) lockSource(ctx context.Context, kind pool.Kind, id volume.ID) 
 	}
 	item, err := m.find(ctx, kind, id.Pool, id.Key)
 	if err == nil {
-		err = item.Damage
+		err = cmp.Or(item.Damage, checkOpen(item))
 	}
 	if err != nil {
 		finish()

@@ -29,6 +29,12 @@ func (m *Manager) delete(ctx context.Context, kind pool.Kind, poolID volume.Pool
 	if err != nil {
 		return err
 	}
+	return m.remove(item)
+}
+
+// remove deletes an item that the caller has locked.
+func (m *Manager) remove(item *pool.Item) error {
+	kind, key := item.Kind, item.Key
 	if kind == pool.Volumes {
 		if err := m.checkIdle(item); err != nil {
 			return err
@@ -38,6 +44,7 @@ func (m *Manager) delete(ctx context.Context, kind pool.Kind, poolID volume.Pool
 		if err := m.loop.Release(item.ID()); err != nil {
 			return err
 		}
+		m.transfers.stop(key)
 	}
 	if err := m.backendOf(item).Retire(item); err != nil {
 		return err

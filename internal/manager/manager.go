@@ -32,6 +32,7 @@ type Manager struct {
 	pools     *pool.Set
 	locks     *locks
 	mounts    *mounts
+	transfers transfers
 	loop      *loop.Backend
 	directory *directory.Backend
 }

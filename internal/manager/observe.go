@@ -54,7 +54,11 @@ func (m *Manager) Problems(ctx context.Context, id volume.ID) ([]volume.Problem,
 }
 
 func (m *Manager) problemsOf(v *pool.Item, points []*mount.Point, ofPool []volume.Problem) []volume.Problem {
-	problems := slices.Concat(m.backendOf(v).Problems(v, first(points)), ofPool)
+	problems := slices.Clone(ofPool)
+	// Half of a filesystem is not a damaged one.
+	if v.Move.Stage != volume.Arriving {
+		problems = slices.Concat(m.backendOf(v).Problems(v, first(points)), ofPool)
+	}
 	if _, err := v.ReadRecord(); err != nil {
 		problems = append(problems, volume.NewProblem(volume.Inaccessible, volume.RecordDamaged, "%v", err))
 	}

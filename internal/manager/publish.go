@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -56,7 +57,7 @@ func (m *Manager) handOver(ctx context.Context, id volume.ID, path string, acces
 	if err != nil {
 		return err
 	}
-	if err := v.Allows(access); err != nil {
+	if err := cmp.Or(checkOpen(v), v.Allows(access)); err != nil {
 		return err
 	}
 	options, err := mountOptions(v.Backend, access)

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/berth-csi/berth/internal/report"
@@ -21,7 +22,7 @@ func (m *Manager) Check(ctx context.Context, id volume.ID, repair bool) (report.
 	if v.Filesystem == "" {
 		return report.Check{}, volume.Precondition("a %s volume has no filesystem of Berth's making to check", v.Describe())
 	}
-	if err := m.checkIdle(v); err != nil {
+	if err := cmp.Or(checkStill(v), m.checkIdle(v)); err != nil {
 		return report.Check{}, err
 	}
 	if repair {

@@ -74,6 +74,9 @@ func (m *Manager) Grow(ctx context.Context, id volume.ID, size volume.SizeRange)
 		return 0, err
 	}
 	grown, err := size.Fit(v.Size)
+	if err == nil {
+		err = checkStill(v)
+	}
 	if err == nil && grown == v.Size {
 		err = v.Confirm()
 	}

@@ -72,7 +72,8 @@ func newWire(in io.Reader, out io.Writer) *wire {
 
 func (w *wire) read() (m message, err error) {
 	w.in.left = maxMessageBytes
-	return m, broken(w.decoder.Decode(&m))
+	err = w.decoder.Decode(&m)
+	return m, broken(err)
 }
 
 func (w *wire) readData(data []byte) error {

@@ -24,7 +24,9 @@ func (s Stage) Incoming() bool { return s == Arriving || s == Arrived }
 // Closed reports whether the stage keeps pods out.
 func (s Stage) Closed() bool { return s != "" && s != Leaving }
 
-func (s Stage) valid() bool { return s == "" || s == Leaving || s == Fenced || s == Sent || s.Incoming() }
+func (s Stage) valid() bool {
+	return s == "" || s == Leaving || s == Fenced || s == Sent || s.Incoming()
+}
 
 // Move marks a volume that is being moved to or from another node.
 type Move struct {

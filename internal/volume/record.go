@@ -42,6 +42,9 @@ type Record struct {
 	Frozen bool `json:"frozen,omitempty"`
 	// Overruns are the copies that kept the volume frozen for their whole bound, oldest first.
 	Overruns []Overrun `json:"overruns,omitempty"`
+
+	// Move is set on both copies of a volume that is being moved to another node.
+	Move Move `json:"move,omitzero"`
 }
 
 // Overrun remembers a snapshot or a clone whose retries must not freeze the volume again.
@@ -83,6 +86,8 @@ func ParseRecord(data []byte, key Key) (Record, error) {
 		return Record{}, fmt.Errorf("impossible size %d (requested %d)", r.Size, r.RequestedSize)
 	case r.Growth != "" && r.Growth != GrowPending && r.Growth != GrowStarted:
 		return Record{}, fmt.Errorf("unknown growth %.40q", r.Growth)
+	case !r.Move.Stage.valid():
+		return Record{}, fmt.Errorf("unknown stage of a move %.40q", r.Move.Stage)
 	}
 	return r, nil
 }
