@@ -67,6 +67,8 @@ func rootCommand(s *session) *cobra.Command {
 		statusCommand(s),
 		volumesCommand(s),
 		doctorCommand(s),
+		moveCommand(s),
+		drainCommand(s),
 		releaseCommand(s),
 		adoptCommand(s),
 		pruneCommand(s),

@@ -36,12 +36,7 @@ func (m *Manager) delete(ctx context.Context, kind pool.Kind, poolID volume.Pool
 func (m *Manager) remove(item *pool.Item) error {
 	kind, key := item.Kind, item.Key
 	if kind == pool.Volumes {
-		if err := m.checkIdle(item); err != nil {
-			return err
-		}
-		// kubelet may never have unstaged it. A device that something has open stays, and is refused below.
-		m.thawIfAbandoned(item)
-		if err := m.loop.Release(item.ID()); err != nil {
+		if err := m.letGo(item); err != nil {
 			return err
 		}
 		m.transfers.stop(key)
@@ -54,6 +49,16 @@ func (m *Manager) remove(item *pool.Item) error {
 	}
 	m.mounts.forget(key)
 	return nil
+}
+
+// letGo refuses a volume that is in use, and takes the devices from one that kubelet never unstaged.
+// A device that something has open stays, and the backend's Retire refuses it.
+func (m *Manager) letGo(v *pool.Item) error {
+	if err := m.checkIdle(v); err != nil {
+		return err
+	}
+	m.thawIfAbandoned(v)
+	return m.loop.Release(v.ID())
 }
 
 func (m *Manager) checkIdle(v *pool.Item) error {

@@ -108,6 +108,10 @@ func (m *Manager) leave(v *pool.Item, move volume.Move) error {
 }
 
 func (*Manager) fence(v *pool.Item, move volume.Move) error {
+	// An earlier run's fence has let the sender finish already.
+	if v.Move.Stage == volume.Sent {
+		return checkStage(v, move, volume.Sent)
+	}
 	return advance(v, move, volume.Fenced, volume.Leaving, volume.Fenced)
 }
 

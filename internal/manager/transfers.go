@@ -144,7 +144,7 @@ func (m *Manager) awaitRest(ctx context.Context, text string, move volume.Move) 
 		// The first look takes no lock, which would make kubelet's calls fail and back off.
 		if err == nil && v.Move.Stage == volume.Fenced && m.checkIdle(v) == nil {
 			err = m.withVolume(ctx, text, move, func(v *pool.Item) error {
-				growth, rests = v.Growth, m.checkIdle(v) == nil && m.backendOf(v).Retire(v) == nil
+				growth, rests = v.Growth, m.letGo(v) == nil && m.backendOf(v).Retire(v) == nil
 				return checkStage(v, move, volume.Fenced)
 			})
 		}

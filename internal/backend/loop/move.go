@@ -31,7 +31,7 @@ func (b *Backend) Flush(v *pool.Item) error {
 	case v.Block() || !device.Claimed():
 		return device.Flush()
 	}
-	root, err := openRoot(v, device)
+	root, err := openRoot(v.Filesystem, device)
 	if err != nil {
 		return err
 	}

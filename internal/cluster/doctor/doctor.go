@@ -28,6 +28,7 @@ func Examine(ctx context.Context, cluster *remote.Cluster, picture *survey.Surve
 		e.checkPools,
 		e.checkSnapshotController,
 		e.checkClasses,
+		e.checkMoves,
 		e.checkPVs,
 		e.checkVolumes,
 		e.checkClaims,

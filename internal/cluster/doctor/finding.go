@@ -35,6 +35,7 @@ const (
 	NoQuotas              Code = "NoQuotas"
 	ClaimMissing          Code = "ClaimMissing"
 	ClaimLost             Code = "ClaimLost"
+	MoveUnfinished        Code = "MoveUnfinished"
 	ResizeStuck           Code = "ResizeStuck"
 
 	DriverMissing           Code = "DriverMissing"

@@ -14,9 +14,12 @@ import (
 
 // relocate is the fix wherever a claim's data should be on another node. The node may be nil.
 func (e *exam) relocate(claim *corev1.PersistentVolumeClaim, to *survey.Node) Fix {
-	place := "another node"
+	place, command := "another node", []string{"move", "-n", claim.Namespace, claim.Name}
 	if to != nil {
-		place = to.Name
+		place, command = to.Name, append(command, "--to", to.Name)
+	}
+	if pv := e.PV(claim.Spec.VolumeName); pv != nil && objects.IsBerth(pv) {
+		return Fix{Advice: fmt.Sprintf("Move claim %s, with its data, to %s:", claim.Name, place), Command: shell.Berth(command...)}
 	}
 	return Fix{Advice: fmt.Sprintf("Copy the data of claim %s into a new claim on %s, and use that one.", claim.Name, place)}
 }

@@ -58,7 +58,7 @@ func directoryOf(poolPath, volumeID string) string {
 func (e *exam) checkVolumes() {
 	for _, v := range e.Volumes {
 		if v.Orphan() {
-			e.add(orphanFinding(v))
+			e.add(e.explainOrphan(v))
 		}
 		pool, _ := v.Node.Pool(v.Pool)
 		own := filter(v.Problems, func(problem volume.Problem) bool {

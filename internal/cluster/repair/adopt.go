@@ -138,7 +138,9 @@ func (a *adopter) adoptionOf(v *survey.Volume, chosen types.NamespacedName) adop
 func (a *adopter) indexRivals(adoptions []adoption) {
 	a.rivals = map[types.NamespacedName][]*survey.Volume{}
 	for _, one := range adoptions {
-		a.rivals[one.claimName] = append(a.rivals[one.claimName], one.Volume)
+		if Superseded(a.picture, one.Volume) == nil {
+			a.rivals[one.claimName] = append(a.rivals[one.claimName], one.Volume)
+		}
 	}
 	a.reserved, a.pvNames = map[types.NamespacedName]*corev1.PersistentVolume{}, map[string]bool{}
 	for _, pv := range a.picture.PVs {
@@ -153,7 +155,7 @@ func (a *adopter) plan(one adoption) error {
 	if one.PV != nil && !a.moved(one.Volume) && one.PV.DeletionTimestamp == nil && a.keptFor(one) {
 		return nil
 	}
-	if err := a.checkVolume(one); err != nil {
+	if err := cmp.Or(a.checkVolume(one), a.checkLeftover(one)); err != nil {
 		return err
 	}
 	if err := a.checkClaim(one); err != nil {
@@ -163,6 +165,7 @@ func (a *adopter) plan(one adoption) error {
 	if err != nil {
 		return err
 	}
+	a.Unmark(a.cluster, one.Volume)
 	a.addSteps(one, pv)
 	return nil
 }

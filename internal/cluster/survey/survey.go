@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-csi/berth/internal/cluster/journal"
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/volume"
@@ -34,6 +35,9 @@ type Survey struct {
 	Classes []*storagev1.StorageClass
 	// Volumes are those on the disks of the nodes that answered.
 	Volumes []*Volume
+	// Moves are the unfinished ones. MovesHidden says why the user may not read them, if that is so.
+	Moves       []*journal.Move
+	MovesHidden error
 
 	nodes      map[string]*Node
 	claims     map[types.NamespacedName]*corev1.PersistentVolumeClaim
@@ -54,6 +58,9 @@ func Take(ctx context.Context, cluster *remote.Cluster, options Options) (*Surve
 	}
 	s := &Survey{Nodes: nodes}
 	if err := s.list(ctx, cluster, options.Namespace); err != nil {
+		return nil, err
+	}
+	if err := s.listMoves(ctx, cluster); err != nil {
 		return nil, err
 	}
 	s.index()

@@ -46,7 +46,7 @@ func (s *Survey) joinVolumes() {
 		}
 		for _, reported := range node.Report.Volumes {
 			v := &Volume{Volume: reported, Node: node, PV: s.pvsByID[reported.ID]}
-			if v.PV == nil {
+			if v.Transit = s.transitOf(v); v.PV == nil && v.Transit == "" {
 				s.explainMissingPV(v)
 			}
 			s.Volumes = append(s.Volumes, v)

@@ -1,0 +1,260 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-csi/berth/internal/cluster/journal"
+	"github.com/berth-csi/berth/internal/cluster/objects"
+	"github.com/berth-csi/berth/internal/cluster/remote"
+	"github.com/berth-csi/berth/internal/cluster/survey"
+	"github.com/berth-csi/berth/internal/report"
+	"github.com/berth-csi/berth/internal/volume"
+)
+
+const (
+	// stepPatience bounds a driver's step, but for the copy.
+	stepPatience = 5 * time.Minute
+	// tidyPatience bounds what is done after a failure or an interrupt.
+	tidyPatience = time.Minute
+)
+
+// A run is one command's work on one move.
+type run struct {
+	*journal.Hold
+	cluster *remote.Cluster
+	options Options
+	// touched is set once this run or an earlier one may have fenced a source.
+	touched bool
+	// stopped is when the first pod that was ready, and that will come back, was evicted.
+	stopped time.Time
+}
+
+func (p *planner) begin(ctx context.Context, move journal.Move) error {
+	held, hold, err := journal.Begin(ctx, p.cluster, move)
+	if err != nil {
+		return err
+	}
+	return (&run{Hold: hold, cluster: p.cluster, options: p.options}).do(ctx, held, (*run).advance)
+}
+
+func (p *planner) resume(ctx context.Context, move *journal.Move, work func(*run, context.Context) error) error {
+	held, hold, err := journal.TakeOver(ctx, p.cluster, move)
+	if err != nil {
+		return err
+	}
+	return (&run{Hold: hold, cluster: p.cluster, options: p.options, touched: true}).do(ctx, held, work)
+}
+
+// do works under the hold's context, which ends with the journal.
+func (r *run) do(ctx, held context.Context, work func(*run, context.Context) error) error {
+	err := work(r, held)
+	if cause := context.Cause(held); err != nil && errors.Is(cause, journal.ErrTaken) {
+		return cause
+	}
+	tidy, cancel := tidying(ctx)
+	defer cancel()
+	if r.Release(tidy); err != nil || r.Move().Phase != journal.Committed {
+		return err
+	}
+	return r.awaitPod(ctx)
+}
+
+func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
+}
+
+func (r *run) say(format string, args ...any) { r.options.Observer.Say(fmt.Sprintf(format, args...)) }
+
+func (r *run) enter(ctx context.Context, phase journal.Phase) error {
+	return r.Update(ctx, func(m *journal.Move) { m.Phase = phase })
+}
+
+// advance takes the move from wherever it is to its end.
+func (r *run) advance(ctx context.Context) error {
+	if r.Move().Phase == journal.Aborting {
+		return errAborting(r.Move())
+	}
+	if r.Move().Phase == journal.Copying {
+		if err := r.reserve(ctx); err != nil {
+			return r.withdraw(ctx, err)
+		}
+		if err := r.copy(ctx); err != nil {
+			return r.retreat(ctx, err)
+		}
+		if err := r.enter(ctx, journal.Switching); err != nil {
+			return err
+		}
+	}
+	if r.Move().Phase == journal.Switching {
+		r.say("Binding the copy on %s", r.Move().To)
+		if err := r.each(ctx, r.bindTarget); err != nil {
+			return fmt.Errorf("%w\nThe pod stays down until the move is finished, or undone with `%s`", err, r.Move().Command("--abort"))
+		}
+		if err := r.enter(ctx, journal.Committed); err != nil {
+			return err
+		}
+	}
+	return r.conclude(ctx)
+}
+
+func (r *run) reserve(ctx context.Context) error {
+	if err := r.awaitBudgets(ctx); err != nil {
+		return err
+	}
+	r.say("Reserving space on %s", r.Move().To)
+	return r.each(ctx, func(ctx context.Context, v journal.Volume) error {
+		source, err := r.order(ctx, v.From, report.Leave, about(v.Source))
+		if err != nil {
+			return err
+		}
+		order := about(v.Target)
+		order.Record, order.Holds = source.Record, v.Holds
+		_, err = r.order(ctx, r.Move().To, report.Reserve, order)
+		return err
+	})
+}
+
+// conclude deletes no source before its copy has been opened, and so is known to be there.
+func (r *run) conclude(ctx context.Context) error {
+	r.say("Opening the copy to pods, and deleting the source")
+	err := r.each(ctx, func(ctx context.Context, v journal.Volume) error {
+		pv, err := r.present(ctx, v)
+		if err != nil {
+			return err
+		}
+		// Its claim was deleted, or the destination was lost and released.
+		if pv == nil {
+			r.say("PV %s is gone, so its source is kept on %s: `kubectl berth adopt` or `prune` %s", v.PV, v.From, v.Source)
+			return nil
+		}
+		if _, err := r.order(ctx, r.Move().To, report.Open, about(v.Target)); err != nil {
+			return err
+		}
+		return r.delete(ctx, v.From, report.Retire, v.Source)
+	})
+	if err := cmp.Or(err, r.evictStranded(ctx, r.Move().To)); err != nil {
+		return err
+	}
+	return r.Finish(ctx)
+}
+
+// withdraw leaves no trace of a new move that could not start.
+func (r *run) withdraw(ctx context.Context, cause error) error {
+	if r.touched {
+		return r.retreat(ctx, cause)
+	}
+	tidy, cancel := tidying(ctx)
+	defer cancel()
+	return errors.Join(cause, r.abort(tidy))
+}
+
+// retreat lets the pod run on the source again after a failure, and keeps what has been copied.
+func (r *run) retreat(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		cause = context.Cause(ctx)
+	}
+	if errors.Is(cause, journal.ErrTaken) {
+		return cause
+	}
+	tidy, cancel := tidying(ctx)
+	defer cancel()
+	if r.touched {
+		// Writing to the journal shows that the move is still this run's.
+		err := r.enter(tidy, journal.Copying)
+		if err == nil {
+			err = r.putBack(tidy, report.Unfence)
+		}
+		if err != nil {
+			return fmt.Errorf("%w\nNo data is lost, but the pod may stay down until the move is finished, or undone with `%s`: %w", cause, r.Move().Command("--abort"), err)
+		}
+	}
+	return fmt.Errorf("%w\nThe data is still on its node, and what was copied is kept. To give up, run `%s`", cause, r.Move().Command("--abort"))
+}
+
+func (r *run) abort(ctx context.Context) error {
+	if r.Move().Phase == journal.Committed {
+		return errTooLate(r.Move())
+	}
+	if err := r.enter(ctx, journal.Aborting); err != nil {
+		return err
+	}
+	if err := r.putBack(ctx, report.Stay); err != nil {
+		return err
+	}
+	r.say("Deleting the copy on %s", r.Move().To)
+	if err := r.each(ctx, func(ctx context.Context, v journal.Volume) error {
+		return r.delete(ctx, r.Move().To, report.Discard, v.Target)
+	}); err != nil {
+		return err
+	}
+	return r.Finish(ctx)
+}
+
+// putBack gives the sources back to their pods. It needs nothing of the destination, whose copies stay closed.
+func (r *run) putBack(ctx context.Context, step report.Step) error {
+	r.say("Giving the source back to its pods")
+	err := r.each(ctx, func(ctx context.Context, v journal.Volume) error {
+		_, err := r.order(ctx, v.From, step, about(v.Source))
+		return errors.Join(err, r.bindSource(ctx, v))
+	})
+	return cmp.Or(err, r.evictStranded(ctx, ""))
+}
+
+// delete gives up on a node that is down, or the move could never end. Its copy stays closed to pods.
+func (r *run) delete(ctx context.Context, name string, step report.Step, id string) error {
+	node, err := r.cluster.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && !objects.NodeReady(node) {
+		r.say("%s is down: if it comes back, delete what is left there with `kubectl berth prune %s`", name, id)
+		return nil
+	}
+	if err == nil {
+		_, err = r.order(ctx, name, step, about(id))
+	}
+	return err
+}
+
+// each works on all the volumes at once. One's failure does not cut another's step short.
+func (r *run) each(ctx context.Context, work func(context.Context, journal.Volume) error) error {
+	var group errgroup.Group
+	for _, v := range r.Move().Volumes {
+		group.Go(func() error { return work(ctx, v) })
+	}
+	return group.Wait()
+}
+
+func about(id string) report.Order { return report.Order{Route: report.Route{Volume: id}} }
+
+func (r *run) turn() volume.Move { return volume.Move{ID: r.Move().ID, Turn: r.Move().Turn} }
+
+func (r *run) order(ctx context.Context, node string, step report.Step, order report.Order) (report.Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepPatience)
+	defer cancel()
+	driver, err := driverOn(ctx, r.cluster, node)
+	if err != nil {
+		return report.Outcome{}, err
+	}
+	if order.Move = r.turn(); step == report.Receive {
+		order.Address = driver.Status.PodIP
+	}
+	return r.cluster.Order(ctx, driver, step, order)
+}
+
+// driverOn looks afresh each time, since a move can outlast a driver's pod.
+func driverOn(ctx context.Context, cluster *remote.Cluster, node string) (*corev1.Pod, error) {
+	selector := metav1.ListOptions{LabelSelector: objects.DriverSelector, FieldSelector: "spec.nodeName=" + node}
+	pods, err := survey.List(ctx, cluster.CoreV1().Pods("").List, selector, remote.IsDriver)
+	driver := objects.DriverPods(pods)[node]
+	if err == nil && driver == nil {
+		err = fmt.Errorf("no driver runs on %s: see `kubectl berth doctor`", node)
+	}
+	return driver, err
+}
