@@ -51,9 +51,9 @@ test: $(TIERS) ## Run every tier below; without root, what can run
 
 test-unit: packages ## Unit tests, under the race detector
 	@CGO_ENABLED=1 scripts/test.sh -race $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | \
-		grep -Ev '/berth/(sanity|test/(cluster|crash|driver|model|vm))(/|$$)') $(ARGS)
+		grep -Ev '/berth/(sanity|test/(cluster|crash|driver|model|move|vm))(/|$$)') $(ARGS)
 
-test-driver: packages ## The real driver on scratch pools, and the model test
+test-driver: packages ## The real driver on scratch pools, the model test and moves
 	@scripts/test.sh ./test/driver/... ./test/model/... $(ARGS)
 
 sanity: packages ## csi-sanity on the real driver
@@ -68,8 +68,8 @@ test-vm: packages ## Quotas and online growth, in a virtual machine
 test-cluster: packages ## Berth on a real three-node cluster (ARGS='-run Name')
 	@scripts/test.sh -parallel 4 ./test/cluster/... $(ARGS)
 
-soak: packages ## The long run of the crash and model tests
-	go test -count=1 -timeout=0 -p 1 -v ./test/crash ./test/model -long $(ARGS)
+soak: packages ## The long run of the crash, model and move tests
+	go test -count=1 -timeout=0 -p 1 -v ./test/crash ./test/model ./test/move -long $(ARGS)
 
 bench: packages ## Run the benchmarks (ARGS=-help)
 	go run ./test/bench $(ARGS)
