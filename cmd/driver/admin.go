@@ -22,12 +22,13 @@ func adminCommands() []*cobra.Command {
 		asking("report", "Print the node's pools, volumes and snapshots as JSON", true, func() string { return admin.Report }),
 		asking("forget-pool NAME", "Let another disk take the place of a missing pool", false, func() string { return admin.ForgetPool }),
 		asking("delete VOLUME_ID", "Delete a volume that is not in use, with its data", false, func() string { return admin.Delete }),
+		asking("set-claim VOLUME_ID NAMESPACE/NAME", "Record the claim that a volume now belongs to", false, func() string { return admin.SetClaim }),
 		fsck,
 		moveCommand(),
 	}
 }
 
-// asking makes a subcommand that sends one request, about its argument if it has one, to the running driver.
+// asking makes a subcommand that sends one request, about its arguments, to the running driver.
 func asking(use, short string, prints bool, request func() string) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " "))}
 	stateDir := addStateDirFlag(command)
@@ -36,7 +37,7 @@ func asking(use, short string, prints bool, request func() string) *cobra.Comman
 		if prints {
 			out = command.OutOrStdout()
 		}
-		return failed(admin.Ask(command.Context(), *stateDir, request(), strings.Join(args, ""), nil, out))
+		return failed(admin.Ask(command.Context(), *stateDir, request(), strings.Join(args, " "), nil, out))
 	}
 	return command
 }

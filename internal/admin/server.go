@@ -14,11 +14,12 @@ import (
 	"github.com/berth-csi/berth/internal/volume"
 )
 
-// The requests. Each takes what it is about in the query, as "subject".
+// The requests. Each takes what it is about in the query, as "subject": words with spaces between.
 const (
 	Report     = "report"
 	ForgetPool = "forget-pool"
 	Delete     = "delete"
+	SetClaim   = "set-claim"
 	Check      = "check"
 	Repair     = "repair"
 )
@@ -43,6 +44,14 @@ func Handler(volumes *manager.Manager, registered func() bool) http.Handler {
 		}
 		return struct{}{}, nil
 	}))
+	mux.Handle("POST /"+SetClaim, aboutVolume(func(r *http.Request, id volume.ID) (struct{}, error) {
+		_, text, _ := strings.Cut(subject(r), " ")
+		claim, err := volume.ParseClaim(text)
+		if err != nil {
+			return struct{}{}, err
+		}
+		return struct{}{}, volumes.SetClaim(r.Context(), id, claim)
+	}))
 	for request, repair := range map[string]bool{Check: false, Repair: true} {
 		mux.Handle("POST /"+request, aboutVolume(func(r *http.Request, id volume.ID) (report.Check, error) {
 			return volumes.Check(r.Context(), id, repair)
@@ -56,7 +65,8 @@ func subject(r *http.Request) string { return strings.TrimSpace(r.URL.Query().Ge
 
 func aboutVolume[T any](answer func(*http.Request, volume.ID) (T, error)) http.Handler {
 	return server.JSON(func(r *http.Request) (value T, err error) {
-		id, err := volume.ParseID(subject(r))
+		text, _, _ := strings.Cut(subject(r), " ")
+		id, err := volume.ParseID(text)
 		if err != nil {
 			return value, err
 		}

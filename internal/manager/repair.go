@@ -32,6 +32,23 @@ func (m *Manager) Check(ctx context.Context, id volume.ID, repair bool) (report.
 	return m.loop.Check(ctx, v, repair)
 }
 
+// SetClaim records a volume's new claim, by which it is found after a cluster is rebuilt.
+func (m *Manager) SetClaim(ctx context.Context, id volume.ID, claim volume.Claim) error {
+	unlock, err := m.locks.forPod(ctx, id.Key, true)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	v, err := m.findVolume(ctx, id)
+	if err != nil {
+		return err
+	}
+	if err := checkStill(v); err != nil {
+		return err
+	}
+	return v.Update(func(r *volume.Record) { r.Claim = claim })
+}
+
 // ForgetPool lets another disk take the place of a missing pool.
 func (m *Manager) ForgetPool(ctx context.Context, name string) error {
 	name, err := volume.ParsePoolName(name)

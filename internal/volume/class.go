@@ -73,6 +73,17 @@ type Claim struct {
 	Name      string `json:"name"`
 }
 
+var claimName = regexp.MustCompile(`^([a-z0-9][-a-z0-9]{0,62})/([a-z0-9][-a-z0-9.]{0,252})$`)
+
+// ParseClaim reads NAMESPACE/NAME.
+func ParseClaim(text string) (Claim, error) {
+	parts := claimName.FindStringSubmatch(clean(text))
+	if parts == nil {
+		return Claim{}, Invalid("%.80q does not name a claim: write NAMESPACE/NAME", text)
+	}
+	return Claim{Namespace: parts[1], Name: parts[2]}, nil
+}
+
 // Class is what the parameters of a StorageClass ask for.
 type Class struct {
 	Backend     Backend
