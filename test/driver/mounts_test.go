@@ -149,6 +149,27 @@ func TestAPodNeverGetsOrLosesAnotherVolumeThroughAWrongPath(t *testing.T) {
 	})
 }
 
+// A disk from another node can bring a volume whose name is taken.
+func TestNamesakesInTwoPoolsAreKeptApart(t *testing.T) {
+	t.Parallel()
+	forEach(t, publishKinds, func(t *testing.T, d node, spec driver.Spec) {
+		previous := start(t)
+		v := inUse(t, d, spec)
+		namesake := d.Existing(v.Spec, previous.Created(v.Spec).ID)
+		previous.Stop()
+		d.Pools["second"] = previous.pool()
+		d.Restart()
+
+		require.NoError(t, namesake.Mount())
+		require.NoError(t, pod.Write(namesake, other))
+		requireKept(t, namesake, other)
+		require.NoError(t, namesake.Remove())
+		requireHolds(t, v, precious)
+		require.NoError(t, v.Remove())
+		d.RequireEmpty()
+	})
+}
+
 func TestBusyUnpublishLeavesDataAlone(t *testing.T) {
 	t.Parallel()
 	forEach(t, publishKinds, func(t *testing.T, d node, spec driver.Spec) {

@@ -27,7 +27,7 @@ func (c call) meets(other call) bool {
 }
 
 // drawCall favours the calls that take a volume somewhere new, and allows all the others.
-func (w *world) drawCall(t *rapid.T, number int) call {
+func (w *world) drawCall(t *trial, number int) call {
 	var likely []string
 	switch v := w.possible[0].volumes[number]; {
 	case !v.exists():
@@ -45,12 +45,12 @@ func (w *world) drawCall(t *rapid.T, number int) call {
 }
 
 // evenly draws a number below n, without rapid's liking for small ones.
-func evenly(t *rapid.T, label string, n int) int {
-	return int(rapid.Uint32().Draw(t, label) * 2654435761 >> 16 % uint32(n))
+func evenly(t *trial, label string, n int) int {
+	return int(rapid.Uint32().Draw(t.T, label) * 2654435761 >> 16 % uint32(n))
 }
 
-func (w *world) newCall(t *rapid.T, name string, number int) call {
-	self, podNumber := origin{fromVolume, number}, rapid.IntRange(0, pods-1).Draw(t, "pod")
+func (w *world) newCall(t *trial, name string, number int) call {
+	self, podNumber := origin{fromVolume, number}, rapid.IntRange(0, pods-1).Draw(t.T, "pod")
 	v, family := w.volumes[number][podNumber], w.families[number%families]
 	relative := func(kind originKind, names int) origin {
 		return origin{kind, number%families + families*evenly(t, "relative", names/families)}
@@ -65,7 +65,7 @@ func (w *world) newCall(t *rapid.T, name string, number int) call {
 	case "create":
 		return w.create(number, size(), origin{})
 	case "clone":
-		return w.create(number, size(), origin{fromVolume, (number + families*rapid.IntRange(1, 2).Draw(t, "source")) % volumeNames})
+		return w.create(number, size(), origin{fromVolume, (number + families*rapid.IntRange(1, 2).Draw(t.T, "source")) % volumeNames})
 	case "restore":
 		return w.create(number, size(), relative(fromSnapshot, snapshotNames))
 	case "delete":

@@ -12,7 +12,6 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/berth-csi/berth/internal/linux/tree"
 	"github.com/berth-csi/berth/internal/volume"
@@ -36,7 +35,7 @@ type view struct {
 }
 
 // compare keeps the models that look like the real node, and requires that there is one.
-func (w *world) compare(t *rapid.T) {
+func (w *world) compare(t *trial) {
 	seen, expected := w.observe(t), w.expect(w.possible[0])
 	var agreeing []model
 	for _, m := range w.possible {
@@ -95,7 +94,7 @@ func contentsOf(seed byte) string {
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
-func (w *world) observe(t *rapid.T) view {
+func (w *world) observe(t *trial) view {
 	seen := view{Sizes: map[string]int64{}, Data: map[string]string{}}
 	volumes, err := w.Controller.ListVolumes(t.Context(), &csi.ListVolumesRequest{})
 	require.NoError(t, err)
@@ -125,7 +124,7 @@ func (w *world) observe(t *rapid.T) view {
 }
 
 // read gives "" for a volume that was never written.
-func read(t *rapid.T, v *driver.Volume) string {
+func read(t *trial, v *driver.Volume) string {
 	data, err := pod.Read(v, dataBytes)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && v.Kind == driver.Block && bytes.Equal(data, make([]byte, dataBytes)) {
 		return ""
@@ -135,7 +134,7 @@ func read(t *rapid.T, v *driver.Volume) string {
 }
 
 // checkCapacity charges a loop volume its size, and snapshots the space that they take.
-func (w *world) checkCapacity(t *rapid.T, number int) error {
+func (w *world) checkCapacity(t *trial, number int) error {
 	f := w.families[number]
 	snapshots, err := tree.Measure(t.Context(), filepath.Join(w.Pools[f.pool], "snapshots"))
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -36,13 +37,35 @@ func TestTheDriverAgreesWithItsModel(t *testing.T) {
 		for _, kinds := range [][families]driver.Kind{{driver.Ext4, driver.Block}, {driver.XFS, driver.Unenforced}} {
 			t.Run(fmt.Sprintf("%s and %s on %s", kinds[0], kinds[1], filesystem), func(t *testing.T) {
 				t.Parallel()
-				seeded.Check(t, func(t *rapid.T) { run(t, newWorld(t, kinds, filesystem)) })
+				seeded.Check(t, func(sequence *rapid.T) {
+					current := &trial{T: sequence, test: t}
+					run(current, newWorld(current, kinds, filesystem))
+				})
 			})
 		}
 	}
 }
 
-func run(t *rapid.T, w *world) {
+// A trial tells the test of its failure directly. rapid shows only one that it can repeat, and would lose a race.
+type trial struct {
+	*rapid.T
+	test    *testing.T
+	history []string
+}
+
+func (t *trial) Logf(format string, args ...any) {
+	if t.Failed() {
+		t.test.Logf(format, args...)
+	}
+	t.history = append(t.history, fmt.Sprintf(format, args...))
+}
+
+func (t *trial) Errorf(format string, args ...any) {
+	t.test.Logf("after\n%s\n%s", strings.Join(t.history, "\n\n"), fmt.Sprintf(format, args...))
+	t.Fail()
+}
+
+func run(t *trial, w *world) {
 	for range steps {
 		switch n := evenly(t, "step", 40); {
 		case n < 28:

@@ -43,7 +43,7 @@ type world struct {
 	writes   byte
 }
 
-func newWorld(t *rapid.T, kinds [families]driver.Kind, filesystem scratch.Type) *world {
+func newWorld(t *trial, kinds [families]driver.Kind, filesystem scratch.Type) *world {
 	w := &world{possible: []model{{}}}
 	pools := map[string]string{}
 	for i := range w.families {
@@ -57,7 +57,7 @@ func newWorld(t *rapid.T, kinds [families]driver.Kind, filesystem scratch.Type) 
 		f := &w.families[number%families]
 		size := map[bool]int64{false: 32 * volume.MiB, true: 304 * volume.MiB}[f.kind == driver.XFS]
 		// A volume that is made again has the same ID, so this one's paths and ID serve for them all.
-		v := w.Created(driver.Spec{Kind: f.kind, Pool: f.pool, Size: size, Name: origin{fromVolume, number}.name()})
+		v := w.Created(driver.Spec{Kind: f.kind, Pool: f.pool, Size: size})
 		require.NoError(t, v.Stage())
 		require.NoError(t, v.Remove())
 		w.volumes[number] = [pods]*driver.Volume{v, v.ForPod("second")}
@@ -80,7 +80,7 @@ func (w *world) id(o origin) string {
 }
 
 // callAtOnce sends a few calls together, and keeps the models that can explain their answers.
-func (w *world) callAtOnce(t *rapid.T) {
+func (w *world) callAtOnce(t *trial) {
 	outcomes := make([]outcome, 1+evenly(t, "calls", mostAtOnce))
 	for i := range outcomes {
 		outcomes[i].call = w.drawCall(t, evenly(t, "volume", volumeNames))
@@ -100,12 +100,13 @@ func (w *world) callAtOnce(t *rapid.T) {
 	for _, before := range w.possible {
 		after = append(after, explain(before, withoutAborted(outcomes))...)
 	}
-	require.NotEmpty(t, after, "no order explains\n%s\nfrom %+v", strings.Join(answers, "\n"), w.possible)
+	require.NotEmpty(t, after, "no order explains the last calls, from %+v", w.possible)
 	w.possible = after
 }
 
 // write gives new contents to every volume that a pod has.
-func (w *world) write(t *rapid.T) {
+func (w *world) write(t *trial) {
+	t.Logf("write")
 	for number, v := range w.possible[0].volumes {
 		for podNumber, published := range v.published {
 			if !published {
@@ -120,8 +121,9 @@ func (w *world) write(t *rapid.T) {
 	}
 }
 
-func (w *world) restart(t *rapid.T) {
-	if rapid.Bool().Draw(t, "killed") {
+func (w *world) restart(t *trial) {
+	t.Logf("restart")
+	if rapid.Bool().Draw(t.T, "killed") {
 		w.Kill()
 	} else {
 		w.Stop()
@@ -137,7 +139,8 @@ func (w *world) restart(t *rapid.T) {
 	}
 }
 
-func (w *world) reboot(t *rapid.T) {
+func (w *world) reboot(t *trial) {
+	t.Logf("reboot")
 	w.Kill()
 	require.NoError(t, sandbox.Release(w.Dir))
 	for _, disk := range w.disks {
@@ -154,7 +157,7 @@ func (w *world) reboot(t *rapid.T) {
 }
 
 // finish reads what has not been read since it was copied, then deletes everything.
-func (w *world) finish(t *rapid.T) {
+func (w *world) finish(t *trial) {
 	for number, v := range w.possible[0].volumes {
 		if !v.exists() {
 			continue
