@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,10 +73,17 @@ func (r Record) Describe() string {
 // ParseRecord reads the record that is stored under key.
 func ParseRecord(data []byte, key Key) (Record, error) {
 	var r Record
-	if err := json.Unmarshal(data, &r); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	// A misspelt field would change the kind of volume, and a newer one would be lost at the next update.
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&r); err != nil {
 		return Record{}, err
 	}
 	switch {
+	case !json.Valid(data):
+		return Record{}, errors.New("it has text after its closing brace")
+	case !r.EnforceSize && (r.Backend == Loop || r.Project != 0):
+		return Record{}, errors.New("enforceSize must be true for a loop volume, and for a directory with a project")
 	case KeyOf(r.Name) != key:
 		return Record{}, errors.New("its name is not that of this directory's volume")
 	case r.Backend != Loop && r.Backend != Directory:

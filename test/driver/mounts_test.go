@@ -152,8 +152,8 @@ func TestAPodNeverGetsOrLosesAnotherVolumeThroughAWrongPath(t *testing.T) {
 // A disk from another node can bring a volume whose name is taken.
 func TestNamesakesInTwoPoolsAreKeptApart(t *testing.T) {
 	t.Parallel()
-	forEach(t, publishKinds, func(t *testing.T, d node, spec driver.Spec) {
-		previous := start(t)
+	forEach(t, publishKinds, func(t *testing.T, previous node, spec driver.Spec) {
+		d := start(t)
 		v := inUse(t, d, spec)
 		namesake := d.Existing(v.Spec, previous.Created(v.Spec).ID)
 		previous.Stop()
