@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/bench/figure"
 	"github.com/berth-csi/berth/test/harness/cluster"
 )
@@ -30,7 +29,6 @@ const byProvisioners = "all by csi-provisioner"
 func scaleSuite(b bench) {
 	// At their default rates these two would be all that was measured.
 	unthrottled := []string{"--kube-api-qps=1000", "--kube-api-burst=2000"}
-	disk := b.disk(xfsPool, 8*volume.GiB+int64(b.claims)*32*volume.MiB)
 	c := cluster.Start(b, cluster.Config{
 		Values:        b.chartValues,
 		SchedulerArgs: unthrottled,
@@ -38,7 +36,7 @@ func scaleSuite(b bench) {
 		APIServerArgs:         []string{"--disable-admission-plugins=TaintNodesByCondition"},
 		ControllerManagerArgs: append(unthrottled, "--controllers=*,-node-lifecycle-controller"),
 	})
-	nodes, ns := b.simulateNodes(c, disk), c.Namespace(b)
+	nodes, ns := b.simulateNodes(c), c.Namespace(b)
 	seen := b.census(c, ns)
 
 	b.Say("This suite runs once. The spread of memory is that across the %d nodes.", b.nodes)
@@ -61,7 +59,7 @@ func scaleSuite(b bench) {
 	b.Table("API requests for each claim", "To bind", "To delete")
 	for _, kind := range slices.Sorted(maps.Keys(gone)) {
 		binding, deleting := (bound[kind]-before[kind])/float64(b.claims), (gone[kind]-bound[kind])/float64(b.claims)
-		if max(binding, deleting) >= 0.1 {
+		if max(binding, deleting) >= 0.2 {
 			b.Row(kind, figure.Sample{binding}, figure.Sample{deleting})
 		}
 	}

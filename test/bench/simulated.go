@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/cluster"
 	"github.com/berth-csi/berth/test/harness/driver"
 )
@@ -28,23 +29,23 @@ func (b bench) provisioner(c *cluster.Cluster) corev1.Container {
 	return containers[slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "csi-provisioner" })]
 }
 
-func (b bench) simulateNodes(c *cluster.Cluster, disk string) (nodes []simulatedNode) {
+func (b bench) simulateNodes(c *cluster.Cluster) (nodes []simulatedNode) {
 	program, container := filepath.Join(cluster.Tool(b, "sidecars"), "bin/csi-provisioner"), b.provisioner(c)
 	for i := range b.nodes {
 		name := fmt.Sprint("node-", i)
-		config := onDisk(filepath.Join(disk, name))
+		config := onDisk(b.disk(ext4Pool, volume.GiB+int64(b.claims/b.nodes)*64*volume.MiB))
 		config.NodeID = name
 		d, pod := driver.Start(b, config), c.AddStandIn(b, name)
 		kubeconfig := filepath.Join(d.Dir, "kubeconfig")
 		b.writeKubeconfig(c, pod, kubeconfig)
 
-		cmd := c.Command(program, slices.Concat(container.Args, []string{"--csi-address=" + d.Endpoint(), "--kubeconfig=" + kubeconfig})...)
-		cmd.Env = append(cmd.Environ(), "NODE_NAME="+name, "NAMESPACE="+pod.Namespace, "POD_NAME="+pod.Name)
+		variables := []string{"KUBECONFIG=" + kubeconfig, "NODE_NAME=" + name, "NAMESPACE=" + pod.Namespace, "POD_NAME=" + pod.Name}
 		for _, variable := range container.Env {
 			if variable.ValueFrom == nil {
-				cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+				variables = append(variables, variable.Name+"="+variable.Value)
 			}
 		}
+		cmd := c.Command("env", slices.Concat(variables, []string{program}, container.Args, []string{"--csi-address=" + d.Endpoint()})...)
 		c.Spawn(b, name, cmd)
 		b.Cleanup(func() { c.Kill(b, name) })
 		nodes = append(nodes, simulatedNode{d.PID(), cmd.Process.Pid})
