@@ -56,17 +56,18 @@ func TestEphemeralVolumesHoldTheirLimitAndGoWithTheirPods(t *testing.T) {
 	for _, volume := range volumes {
 		cluster.Wait(t, "the space of "+volume.Name, func(context.Context) error {
 			held := spaceHeld(t, c, volume)
-			return cluster.Expect(held == 0, "it holds %d bytes", held)
+			trash := c.Node(cluster.NodeOf(volume)).Sh(t, "ls "+cluster.DefaultPool+"/trash")
+			return cluster.Expect(held == 0 && trash == "", "it holds %d bytes, and the trash %q", held, trash)
 		})
 	}
 }
 
-// spaceHeld is what a volume's files take in the default pool, its trash included.
+// spaceHeld is what a volume's files take in the default pool.
 func spaceHeld(t *testing.T, c *cluster.Cluster, volume *corev1.PersistentVolume) (bytes int64) {
 	t.Helper()
 	handle := volume.Spec.CSI.VolumeHandle
 	key := handle[strings.LastIndex(handle, "-")+1:]
-	du := fmt.Sprintf("du --total --summarize --block-size=1 %s/*/*%s* | tail -1", cluster.DefaultPool, key)
+	du := fmt.Sprintf("du --total --summarize --block-size=1 %s/volumes/%s | tail -1", cluster.DefaultPool, key)
 	_, err := fmt.Sscan(c.Node(cluster.NodeOf(volume)).Sh(t, du), &bytes)
 	require.NoError(t, err)
 	return bytes
