@@ -47,7 +47,7 @@ func (m *Manager) remove(item *pool.Item) error {
 	if err := item.Delete(); err != nil || kind != pool.Volumes {
 		return err
 	}
-	m.mounts.forget(key)
+	m.mounts.forget(item.ID())
 	return nil
 }
 
@@ -74,7 +74,7 @@ func (m *Manager) usedAt(v *pool.Item, points []*mount.Point) string {
 		return points[0].Path
 	}
 	// kubelet may have been reset, and then never unstages.
-	if staged := m.mounts.stagedAt(v.Key); staged != "" && exists(staged) {
+	if staged := m.mounts.stagedAt(v.ID()); staged != "" && exists(staged) {
 		return staged
 	}
 	return ""

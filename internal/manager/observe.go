@@ -24,7 +24,7 @@ func (m *Manager) Usage(ctx context.Context, id volume.ID, path string) (volume.
 	}
 	path = mount.Resolve(path)
 	point, err := mount.At(path)
-	there := point == nil && m.mounts.stagedAt(v.Key) == path
+	there := point == nil && m.mounts.stagedAt(v.ID()) == path
 	if point != nil {
 		there, err = m.backendOf(v).Holds(v, point)
 	}

@@ -22,7 +22,7 @@ func (m *Manager) Stage(ctx context.Context, id volume.ID, path string, access v
 		if err := m.backendOf(v).Prepare(m.work, v); err != nil {
 			return err
 		}
-		m.mounts.setStaged(v.Key, path)
+		m.mounts.setStaged(v.ID(), path)
 		return nil
 	})
 }
@@ -98,7 +98,7 @@ func (m *Manager) mountAt(v *pool.Item, path string, options mount.Options, chec
 		if !held {
 			return nil, volume.Errorf(volume.ErrConflict, "something other than the volume is mounted at %s: unmount it", path)
 		}
-		m.mounts.add(v.Key, path)
+		m.mounts.add(v.ID(), path)
 		return existing, nil
 	}
 	if check != nil {
@@ -120,7 +120,7 @@ func (m *Manager) mountAt(v *pool.Item, path string, options mount.Options, chec
 	if err := detached.Attach(path); err != nil {
 		return nil, err
 	}
-	m.mounts.add(v.Key, path)
+	m.mounts.add(v.ID(), path)
 	return nil, nil
 }
 
@@ -139,7 +139,7 @@ func (m *Manager) checkSinglePod(v *pool.Item, staging string, access volume.Acc
 // pointsOf returns a volume's mounts. One that cannot be examined counts, so that it is never taken to be idle.
 func (m *Manager) pointsOf(v *pool.Item) []*mount.Point {
 	var points []*mount.Point
-	for _, path := range m.mounts.of(v.Key) {
+	for _, path := range m.mounts.of(v.ID()) {
 		point, err := mount.At(path)
 		if err != nil {
 			point = &mount.Point{Path: path}

@@ -41,17 +41,17 @@ func (m *Manager) Unstage(ctx context.Context, id volume.ID, path string) error 
 	}
 	defer unlock()
 	path = mount.Resolve(path)
-	if staged := m.mounts.stagedAt(id.Key); staged != "" && staged != path && exists(staged) {
+	if staged := m.mounts.stagedAt(id); staged != "" && staged != path && exists(staged) {
 		return nil
 	}
 	if _, err := m.unmount(ctx, id, path); err != nil {
 		return err
 	}
 	// A node that stayed bound would lead to whichever volume got the device next.
-	if target := m.deviceBind(id.Key); target != "" {
+	if target := m.deviceBind(id); target != "" {
 		return volume.Precondition("the volume is still published at %s: unpublish it first", target)
 	}
-	m.mounts.setStaged(id.Key, "")
+	m.mounts.setStaged(id, "")
 	if v, err := m.findVolume(ctx, id); err == nil {
 		m.thawIfAbandoned(v)
 	}
@@ -65,7 +65,7 @@ func (m *Manager) unmount(ctx context.Context, id volume.ID, path string) (vacan
 		return false, err
 	}
 	if point != nil {
-		if !m.mounts.mayUnmount(id.Key, path) && !m.holds(ctx, id, point) {
+		if !m.mounts.mayUnmount(id, path) && !m.holds(ctx, id, point) {
 			return false, nil
 		}
 		if err := mount.Unmount(path); errors.Is(err, unix.EBUSY) {
@@ -88,8 +88,8 @@ func (m *Manager) holds(ctx context.Context, id volume.ID, point *mount.Point) b
 }
 
 // deviceBind returns a path where the node of a volume's device is bound, if there is one.
-func (m *Manager) deviceBind(key volume.Key) string {
-	for _, path := range m.mounts.of(key) {
+func (m *Manager) deviceBind(id volume.ID) string {
+	for _, path := range m.mounts.of(id) {
 		if point, _ := mount.At(path); point != nil && point.BlockDevice != 0 {
 			return path
 		}
@@ -100,7 +100,7 @@ func (m *Manager) deviceBind(key volume.Key) string {
 // releaseIfIdle lets go of the devices of a volume that is neither staged nor published, as far as this
 // process knows. A raw block volume that an earlier one staged is attached again when it is published.
 func (m *Manager) releaseIfIdle(id volume.ID) error {
-	if m.mounts.stagedAt(id.Key) != "" || len(m.mounts.of(id.Key)) > 0 {
+	if m.mounts.stagedAt(id) != "" || len(m.mounts.of(id)) > 0 {
 		return nil
 	}
 	return m.loop.Release(id)

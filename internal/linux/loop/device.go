@@ -41,6 +41,16 @@ func (n Number) BackingPath() string {
 	return strings.TrimSuffix(string(path), "\n")
 }
 
+// Label is the label of the device's attachment, or empty if the kernel cannot say.
+func (n Number) Label() string {
+	device, err := open(n)
+	if err != nil {
+		return ""
+	}
+	defer device.Close()
+	return device.label()
+}
+
 // fileID identifies a file, whatever its path.
 type fileID struct{ device, inode uint64 }
 
