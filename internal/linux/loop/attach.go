@@ -109,10 +109,11 @@ func configure(n Number, config *unix.LoopConfig) (*Device, error) {
 // user has closed it. If the file's filesystem has shut down, a device is known only by its backing path.
 func (x *Index) Detach(label string, isItsPath func(string) bool) error {
 	err := x.detachLabelled(label)
-	if errors.Is(err, unix.EIO) || x.unreadable {
-		return x.detachUnreadable(isItsPath)
+	suspects := x.unreadable
+	if errors.Is(err, unix.EIO) {
+		suspects, err = existing()
 	}
-	return err
+	return errors.Join(err, x.detachUnreadable(suspects, isItsPath))
 }
 
 func (x *Index) detachLabelled(label string) error {
@@ -164,9 +165,8 @@ func outwait(find func() (Devices, error)) (bool, error) {
 	}
 }
 
-func (x *Index) detachUnreadable(matches func(path string) bool) error {
-	all, err := existing()
-	for _, n := range all {
+func (x *Index) detachUnreadable(suspects []Number, matches func(path string) bool) (err error) {
+	for _, n := range suspects {
 		if !n.Reserved() || !matches(n.BackingPath()) {
 			continue
 		}

@@ -23,8 +23,8 @@ type Index struct {
 	devices map[fileID][]Number
 	// labels finds a file that no path leads to any more.
 	labels map[string]fileID
-	// unreadable is set if a device could not be indexed.
-	unreadable bool
+	// unreadable are the devices that could not be indexed.
+	unreadable []Number
 }
 
 // NewIndex indexes the devices that earlier processes left attached, and takes over their idle ones.
@@ -38,7 +38,7 @@ func NewIndex() (*Index, error) {
 		} else if unattached(err) {
 			x.numbers.giveBack(n)
 		} else {
-			x.unreadable = true
+			x.unreadable = append(x.unreadable, n)
 		}
 	}
 	return x, err
