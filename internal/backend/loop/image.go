@@ -18,7 +18,10 @@ import (
 )
 
 // Backend holds volumes as images.
-type Backend struct{ devices *loop.Index }
+type Backend struct {
+	devices   *loop.Index
+	formatter filesystem.Formatter
+}
 
 // New returns a Backend that knows the loop devices which earlier processes left.
 func New() (*Backend, error) {
@@ -30,14 +33,14 @@ func New() (*Backend, error) {
 func (b *Backend) Close() { b.devices.Close() }
 
 // Create makes an image, and is the only place where one is formatted.
-func (*Backend) Create(ctx context.Context, draft *pool.Item) error {
+func (b *Backend) Create(ctx context.Context, draft *pool.Item) error {
 	image, err := createImage(draft)
 	if err != nil {
 		return err
 	}
 	defer image.Close()
 	if !draft.Block() {
-		if err := filesystem.Format(ctx, kindOf(draft), draft.Image()); err != nil {
+		if err := b.formatter.Format(ctx, kindOf(draft), draft.Image(), draft.Size); err != nil {
 			return err
 		}
 		if err := fillHoles(image, draft.Size); err != nil {

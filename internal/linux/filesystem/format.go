@@ -11,7 +11,7 @@ import (
 // What Linux 5.10 mounts, whatever a newer mkfs would choose.
 const (
 	ext4Features = "none,has_journal,ext_attr,resize_inode,dir_index,filetype,extent,64bit,flex_bg," +
-		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum"
+		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum,metadata_csum_seed"
 	xfsFeatureFile = "/usr/share/xfsprogs/mkfs/lts_5.10.conf"
 )
 
@@ -38,11 +38,26 @@ var xfsFeatures = sync.OnceValues(func() ([]string, error) {
 })
 
 // Format makes an empty filesystem that anyone can write to, in a file that reads as zeros. It punches no holes.
-func Format(ctx context.Context, kind Kind, image string) error {
+func (f *Formatter) Format(ctx context.Context, kind Kind, image string, size int64) error {
 	if kind == XFS {
 		return formatXFS(ctx, image)
 	}
-	_, err := run(ctx, "", "mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-T", "default", "-m", "0", "-e", "remount-ro",
+	if size > largestBlank {
+		return formatExt4(ctx, image)
+	}
+	empty, err := f.blank(ctx, size)
+	if err != nil {
+		return err
+	}
+	defer empty.file.Close()
+	return empty.copyTo(image)
+}
+
+func formatExt4(ctx context.Context, image string) error {
+	// mkfs would look for the file, which is a moment old, in every mount of the node. The variable
+	// makes it take the file to be mounted without looking, and the second -F makes it go on.
+	_, err := runWith(ctx, []string{"EXT2FS_PRETEND_RO_MOUNT=1"}, "", "mkfs.ext4", "-q", "-F", "-F",
+		"-b", "4096", "-I", "256", "-T", "default", "-m", "0", "-e", "remount-ro",
 		"-O", ext4Features, "-E", "nodiscard,assume_storage_prezeroed=1", image)
 	if err != nil {
 		return err

@@ -27,18 +27,23 @@ const (
 
 // run runs a program that dies with this process, and returns the end of its output.
 func run(ctx context.Context, input string, argv ...string) (string, error) {
+	return runWith(ctx, nil, input, argv...)
+}
+
+// runWith is run with more environment variables.
+func runWith(ctx context.Context, variables []string, input string, argv ...string) (string, error) {
 	// The signal is sent when the thread that started the program ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), variables...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if input != "" {
 		// mkfs.xfs reads no pipe.
-		fd, err := unix.MemfdCreate("input", unix.MFD_CLOEXEC)
+		file, err := memoryFile("input")
 		if err != nil {
-			return "", os.NewSyscallError("memfd_create", err)
+			return "", err
 		}
-		file := os.NewFile(uintptr(fd), "input")
 		defer file.Close()
 		if _, err := file.WriteAt([]byte(input), 0); err != nil {
 			return "", err
@@ -50,6 +55,14 @@ func run(ctx context.Context, input string, argv ...string) (string, error) {
 		return output, context.Cause(ctx)
 	}
 	return output, err
+}
+
+func memoryFile(name string) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 func finish(cmd *exec.Cmd) (string, error) {

@@ -13,12 +13,17 @@ type superblock []byte
 
 // Where ext4 keeps its fields in that block.
 const (
-	ext4Blocks         = 1024 + 0x04
-	ext4BlocksPerGroup = 1024 + 0x20
-	ext4Magic          = 1024 + 0x38
-	ext4State          = 1024 + 0x3a
-	ext4SpareTable     = 1024 + 0xce
-	ext4BlocksHigh     = 1024 + 0x150
+	ext4Gap = 1024
+
+	ext4Blocks         = ext4Gap + 0x04
+	ext4BlocksPerGroup = ext4Gap + 0x20
+	ext4Magic          = ext4Gap + 0x38
+	ext4State          = ext4Gap + 0x3a
+	ext4UUID           = ext4Gap + 0x68
+	ext4SpareTable     = ext4Gap + 0xce
+	ext4HashSeed       = ext4Gap + 0xec
+	ext4BlocksHigh     = ext4Gap + 0x150
+	ext4Checksum       = ext4Gap + 0x3fc
 
 	ext4StateErrors = 2
 )
