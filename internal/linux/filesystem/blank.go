@@ -3,7 +3,6 @@ package filesystem
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -82,7 +81,7 @@ func makeBlank(ctx context.Context, size int64) (*blank, error) {
 	}
 	b := &blank{file: file, size: size}
 	if err = file.Truncate(size); err == nil {
-		err = formatExt4(ctx, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()))
+		err = formatExt4(ctx, file)
 	}
 	if err == nil {
 		b.written, err = extent.Written(file)

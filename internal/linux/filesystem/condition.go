@@ -90,7 +90,7 @@ func Check(ctx context.Context, kind Kind, device string, repair bool) (clean bo
 	case kind == XFS:
 		argv = []string{"xfs_repair", "-n", device}
 	}
-	output, err = run(ctx, "", argv...)
+	output, err = run(ctx, argv...)
 	switch code := exitCode(err); {
 	case code == 0 || kind == Ext4 && code == e2fsckMended:
 		return true, output, nil

@@ -43,7 +43,12 @@ func (f *Formatter) Format(ctx context.Context, kind Kind, image string, size in
 		return formatXFS(ctx, image)
 	}
 	if size > largestBlank {
-		return formatExt4(ctx, image)
+		file, err := os.Open(image)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return formatExt4(ctx, file)
 	}
 	empty, err := f.blank(ctx, size)
 	if err != nil {
@@ -53,12 +58,12 @@ func (f *Formatter) Format(ctx context.Context, kind Kind, image string, size in
 	return empty.copyTo(image)
 }
 
-func formatExt4(ctx context.Context, image string) error {
+func formatExt4(ctx context.Context, image *os.File) error {
 	// mkfs would look for the file, which is a moment old, in every mount of the node. The variable
 	// makes it take the file to be mounted without looking, and the second -F makes it go on.
-	_, err := runWith(ctx, []string{"EXT2FS_PRETEND_RO_MOUNT=1"}, "", "mkfs.ext4", "-q", "-F", "-F",
+	_, err := setting{file: image, variables: []string{"EXT2FS_PRETEND_RO_MOUNT=1"}}.run(ctx, "mkfs.ext4", "-q", "-F", "-F",
 		"-b", "4096", "-I", "256", "-T", "default", "-m", "0", "-e", "remount-ro",
-		"-O", ext4Features, "-E", "nodiscard,assume_storage_prezeroed=1", image)
+		"-O", ext4Features, "-E", "nodiscard,assume_storage_prezeroed=1", givenFile)
 	if err != nil {
 		return err
 	}
@@ -73,12 +78,12 @@ func formatXFS(ctx context.Context, image string) error {
 	}
 	const emptyRoot = "none\n0 0\nd--777 0 0\n$\n"
 	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", "/proc/self/fd/0"}, features...)
-	_, err = run(ctx, emptyRoot, append(argv, image)...)
+	_, err = setting{input: emptyRoot}.run(ctx, append(argv, image)...)
 	return err
 }
 
-func editExt4(ctx context.Context, image, commands string) error {
-	output, err := run(ctx, commands, "debugfs", "-w", "-f", "-", image)
+func editExt4(ctx context.Context, image *os.File, commands string) error {
+	output, err := setting{file: image, input: commands}.run(ctx, "debugfs", "-w", "-f", "-", givenFile)
 	if err != nil {
 		return err
 	}

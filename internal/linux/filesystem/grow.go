@@ -72,7 +72,7 @@ func GrowExt4(device string) error {
 func MendExt4Growth(ctx context.Context, device string) error { return e2fsck(ctx, "-y", device) }
 
 func e2fsck(ctx context.Context, mode, device string) error {
-	_, err := run(ctx, "", "e2fsck", "-f", mode, device)
+	_, err := run(ctx, "e2fsck", "-f", mode, device)
 	if exitCode(err) == e2fsckMended {
 		return nil
 	}

@@ -26,26 +26,34 @@ const (
 )
 
 // run runs a program that dies with this process, and returns the end of its output.
-func run(ctx context.Context, input string, argv ...string) (string, error) {
-	return runWith(ctx, nil, input, argv...)
+func run(ctx context.Context, argv ...string) (string, error) { return setting{}.run(ctx, argv...) }
+
+// givenFile is how a program names the file of its setting.
+const givenFile = "/proc/self/fd/3"
+
+// setting is what a program is given besides its arguments.
+type setting struct {
+	variables []string
+	input     string
+	file      *os.File
 }
 
-// runWith is run with more environment variables.
-func runWith(ctx context.Context, variables []string, input string, argv ...string) (string, error) {
+func (s setting) run(ctx context.Context, argv ...string) (string, error) {
 	// The signal is sent when the thread that started the program ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), variables...)
+	cmd.Env = append(os.Environ(), s.variables...)
+	cmd.ExtraFiles = []*os.File{s.file}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if input != "" {
+	if s.input != "" {
 		// mkfs.xfs reads no pipe.
 		file, err := memoryFile("input")
 		if err != nil {
 			return "", err
 		}
 		defer file.Close()
-		if _, err := file.WriteAt([]byte(input), 0); err != nil {
+		if _, err := file.WriteAt([]byte(s.input), 0); err != nil {
 			return "", err
 		}
 		cmd.Stdin = file
