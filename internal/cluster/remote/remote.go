@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
+	"k8s.io/klog/v2"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
 )
@@ -63,7 +64,9 @@ func (c *Cluster) Run(ctx context.Context, driver *corev1.Pod, stdin io.Reader, 
 		return err
 	}
 	var stderr bytes.Buffer
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+	// The library would print its own account of every timeout.
+	quiet := klog.NewContext(ctx, klog.Logger{})
+	err = executor.StreamWithContext(quiet, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
 	if _, exited := errors.AsType[exec.CodeExitError](err); exited && stderr.Len() > 0 {
 		return errors.New(strings.TrimSpace(stderr.String()))
 	}
