@@ -355,7 +355,7 @@ func TestTheDriverStartsBesideAHungPool(t *testing.T) {
 	d.Stop()
 	require.NoError(t, os.Mkdir(d.pool("trash", "left by a crash"), 0o700))
 	d.disk.Freeze()
-	d.Start()
+	d.StartOnHungPool()
 	requireSpareServes(t, d)
 	d.disk.Thaw()
 	requireBackInService(t, d, v)

@@ -1,6 +1,8 @@
 package vm_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,12 +10,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/berth-csi/berth/internal/linux/quota"
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/driver"
 )
 
-// bookkeeping is the most that records and directories take in these tests.
-const bookkeeping = float64(mib)
+// bookkeeping is the most that records and directories take in these tests, with the rounding of capacity.
+const bookkeeping = float64(2 * mib)
 
 func twoPools(t *testing.T, disk quotaDisk) *driver.Driver {
 	t.Helper()
@@ -50,6 +53,25 @@ func TestPromisedBytesAreCountedOnceAcrossPools(t *testing.T) {
 		require.NoError(t, rest.Delete())
 		d.AwaitReclaim()
 		assertLeft("after a delete")
+	})
+}
+
+func TestPromiseStandsWhileItsRecordOrItsPoolIsDamaged(t *testing.T) {
+	onEachQuotaDisk(t, func(t *testing.T, disk quotaDisk) {
+		d := twoPools(t, disk)
+		empty := d.Capacity(small)
+		here, there := d.Created(driver.Spec{Kind: driver.Quota, Size: 64 * mib}), d.Created(driver.Spec{Kind: driver.Quota, Size: 32 * mib, Pool: "other"})
+		d.Stop()
+		for _, path := range []string{filepath.Join(here.Home(), "record.json"), disk.Join("other", "berth-pool.json")} {
+			require.NoError(t, os.Truncate(path, 0))
+		}
+		d.Start()
+		assert.InDelta(t, empty-here.Size-there.Size, d.Capacity(small), bookkeeping)
+
+		require.NoError(t, here.Delete())
+		d.AwaitReclaim()
+		assert.InDelta(t, empty-there.Size, d.Capacity(small), bookkeeping)
+		disk.awaitProjects(t, map[quota.Project]int64{projectOf(t, filepath.Join(there.Home(), "data")): there.Size})
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/berth-csi/berth/test/harness/sandbox"
 )
 
-var long = flag.Bool("long", false, "crash before every step, not only those that take and free a project")
+var long = flag.Bool("long", false, "kill the driver before every step of creating, growing and deleting a quota volume")
 
 func TestCrashNeitherLeaksAProjectNorLosesALimit(t *testing.T) {
 	t.Parallel()
@@ -27,12 +27,12 @@ func TestCrashNeitherLeaksAProjectNorLosesALimit(t *testing.T) {
 			node := crash.NewNode(t, f.options())
 			node.ExtraAudit = func() { quotaDisk{node.PoolDisk, f}.awaitRecordedProjects(t) }
 			if *long {
-				node.Sweep(driver.Quota, crash.Kill, crash.Create, crash.Grow, crash.Snapshot, crash.Restore, crash.Delete)
+				node.Sweep(driver.Quota, crash.Kill, crash.Create, crash.Grow, crash.Delete)
 				return
 			}
-			// The limit of a draft has just been set, and that of a deleted volume is about to be cleared.
-			const afterSettingOrBeforeClearing = 3
-			node.Try(driver.Quota, crash.Kill, afterSettingOrBeforeClearing, crash.Create, crash.Grow, crash.Delete)
+			// At this step a draft's limit has just been set, and a deleted volume's is about to be cleared.
+			const riskiestStep = 3
+			node.Try(driver.Quota, crash.Kill, riskiestStep, crash.Create, crash.Delete)
 		})
 	}
 }

@@ -52,15 +52,16 @@ func TestLimitFollowsGrowthAndCopies(t *testing.T) {
 		disk.requireLimit(t, source, volumeSize)
 		require.NoError(t, source.Expand(2*volumeSize))
 		disk.requireLimit(t, source, 2*volumeSize)
+		require.ErrorContains(t, ordinaryPod.run(source.Path, "dd if=/dev/zero of=data bs=4k oflag=append conv=notrunc"), disk.full)
 		written := sizeOf(t, source.Path, "data")
 
-		// The source is full to the brim, and must still fit in a volume of its own size.
+		// The source is full to its last block, and must still fit in a volume of its own size.
 		require.NoError(t, source.Unmount())
 		snapshot, err := source.Snapshot("full")
 		require.NoError(t, err)
-		clone := d.Mounted(driver.Spec{Kind: driver.Quota, Size: 2 * volumeSize, FromVolume: source.ID})
+		clone := d.Mounted(driver.Spec{Kind: driver.Quota, Size: 3 * volumeSize, FromVolume: source.ID})
 		require.NoError(t, source.Delete())
-		restored := d.Mounted(driver.Spec{Kind: driver.Quota, Size: 3 * volumeSize, FromSnapshot: snapshot})
+		restored := d.Mounted(driver.Spec{Kind: driver.Quota, Size: 2 * volumeSize, FromSnapshot: snapshot})
 
 		for _, v := range []*driver.Volume{clone, restored} {
 			assert.Equal(t, written, sizeOf(t, v.Path, "data"))
@@ -77,11 +78,10 @@ func TestLimitFollowsGrowthAndCopies(t *testing.T) {
 func TestWhichPodsAQuotaHolds(t *testing.T) {
 	const leaveProject = "touch data; chattr -p 0 data"
 	mapping := []syscall.SysProcIDMap{{ContainerID: 0, HostID: podUser, Size: 1}}
-	inUserNamespace := pod{
+	inUserNamespace := identity{
 		Cloneflags: syscall.CLONE_NEWUSER, UidMappings: mapping, GidMappings: mapping,
 		Credential: &syscall.Credential{NoSetGroups: true},
 	}
-	privileged := pod{}
 
 	onEachQuotaPool(t, func(t *testing.T, disk quotaDisk, d *driver.Driver) {
 		v := d.Mounted(small)
@@ -93,13 +93,13 @@ func TestWhichPodsAQuotaHolds(t *testing.T) {
 		require.ErrorContains(t, inUserNamespace.run(v.Path, "mkdir dir; chattr -P dir"), "Invalid argument")
 		require.ErrorContains(t, inUserNamespace.write(v.Path, "data", 2*volumeSize), disk.full)
 
-		if err := privileged.write(v.Path, "data", 2*volumeSize); disk.Type == scratch.Ext4 {
+		if err := privilegedPod.write(v.Path, "data", 2*volumeSize); disk.Type == scratch.Ext4 {
 			require.NoError(t, err, "ext4 lets CAP_SYS_RESOURCE pass a limit")
 		} else {
 			require.ErrorContains(t, err, disk.full)
 		}
 
 		v = d.Mounted(driver.Spec{Kind: driver.Ext4, Size: 2 * volumeSize})
-		require.ErrorContains(t, privileged.write(v.Path, "data", 2*volumeSize), "No space left on device")
+		require.ErrorContains(t, privilegedPod.write(v.Path, "data", 2*volumeSize), "No space left on device")
 	})
 }

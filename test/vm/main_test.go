@@ -78,13 +78,16 @@ func (d quotaDisk) quotaOf(t *testing.T, project quota.Project) quota.Quota {
 	return q
 }
 
-// pod is a process's identity.
-type pod syscall.SysProcAttr
+// identity is who a pod's process runs as.
+type identity syscall.SysProcAttr
 
-var ordinaryPod = pod{Credential: &syscall.Credential{Uid: podUser, Gid: podUser}}
+var (
+	ordinaryPod   = identity{Credential: &syscall.Credential{Uid: podUser, Gid: podUser}}
+	privilegedPod = identity{}
+)
 
 // run runs a shell script in dir. The error holds the script's output.
-func (p pod) run(dir, script string) error {
+func (p identity) run(dir, script string) error {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.SysProcAttr = dir, (*syscall.SysProcAttr)(&p)
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -94,7 +97,7 @@ func (p pod) run(dir, script string) error {
 }
 
 // write appends to a file in dir.
-func (p pod) write(dir, name string, size int64) error {
+func (p identity) write(dir, name string, size int64) error {
 	return p.run(dir, fmt.Sprintf("dd if=/dev/zero of=%s bs=1M count=%d oflag=append conv=notrunc,fsync", name, size/mib))
 }
 

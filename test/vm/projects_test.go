@@ -57,7 +57,7 @@ func TestDeleteFreesOnlyTheVolumesOwnProject(t *testing.T) {
 		open, err := os.Create(filepath.Join(doomed.Home(), "data", "open"))
 		require.NoError(t, err)
 		// A pod that runs as root owns its volume's top directory.
-		require.NoError(t, pod{}.run(doomed.Path, fmt.Sprint("chattr -p ", theirs, " .")))
+		require.NoError(t, privilegedPod.run(doomed.Path, fmt.Sprint("chattr -p ", theirs, " .")))
 
 		require.NoError(t, doomed.Remove())
 		d.AwaitReclaim()

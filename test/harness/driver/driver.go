@@ -58,7 +58,7 @@ func StartOn(t sandbox.T, disk *scratch.Filesystem, args ...string) *Driver {
 	return Start(t, Config{Pools: map[string]string{volume.DefaultPool: disk.Join("pool")}, Args: args})
 }
 
-// Start starts a driver and waits until it answers.
+// Start is New, then Driver.Start.
 func Start(t sandbox.T, config Config) *Driver {
 	t.Helper()
 	d := New(t, config)

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,8 +26,23 @@ type process struct {
 	err    error
 }
 
-// Start starts the stopped driver and waits until it answers.
+// Start starts the stopped driver, and waits until it has opened each pool or found that it cannot.
 func (d *Driver) Start() {
+	d.t.Helper()
+	d.StartOnHungPool()
+	sandbox.Await(d.t, func() error {
+		health, err := d.Node.NodeGetStorageHealth(context.Background(), &csi.NodeGetStorageHealthRequest{})
+		for _, problem := range health.GetBackendHealth() {
+			if strings.Contains(problem.GetMessage(), "slow to open") {
+				return errors.New(problem.GetMessage())
+			}
+		}
+		return err
+	})
+}
+
+// StartOnHungPool starts the stopped driver, and waits only until it answers.
+func (d *Driver) StartOnHungPool() {
 	d.t.Helper()
 	d.Spawn()
 	sandbox.Await(d.t, func() error {
