@@ -41,7 +41,8 @@ func boot(t sandbox.T) {
 	require.NoError(t, os.WriteFile(script, []byte(guestScript(t)), 0o600))
 
 	// Emulation is slower than KVM, but behaves the same on every machine, nested ones included.
-	qemu := exec.Command("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "2G",
+	// Without RDRAND the guest's first reader of random bytes waits for entropy.
+	qemu := exec.Command("qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "2", "-m", "2G",
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(kernel, "initramfs"),
 		"-append", "console=ttyS0 loglevel=4 panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 guest_script="+script,
