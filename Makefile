@@ -54,7 +54,7 @@ test-unit: packages ## Unit tests, under the race detector
 		grep -Ev '/berth/(sanity|test/(cluster|crash|driver|model|move|vm))(/|$$)') $(ARGS)
 
 test-driver: packages ## The real driver on scratch pools, the model test and moves
-	@scripts/test.sh ./test/driver/... ./test/model/... $(ARGS)
+	@scripts/test.sh ./test/driver/... ./test/model/... ./test/move/... $(ARGS)
 
 sanity: packages ## csi-sanity on the real driver
 	@scripts/test.sh ./sanity/... $(ARGS)

@@ -39,6 +39,7 @@ var suites = []suite{
 	{"replica", replicaSuite},
 	{"burst", burstSuite},
 	{"scale", scaleSuite},
+	{"move", moveSuite},
 }
 
 func main() {

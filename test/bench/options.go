@@ -21,7 +21,7 @@ type options struct {
 	repeats, volumes, files         int
 	replicas, nodes, claims         int
 	duration                        time.Duration
-	snapshotSizes                   []int64
+	snapshotSizes, moveSizes        []int64
 	largest                         int64
 	hostPath, baseline, chartValues string
 }
@@ -36,6 +36,7 @@ func parseOptions() options {
 	define(&o.files, "files", "1000000", "the `number` of files in a large directory volume", parseCount)
 	define(&o.largest, "largest", "1Ti", "the `size` of a large volume, which stays unwritten", parseSize)
 	define(&o.snapshotSizes, "snapshot-sizes", "100Mi,1Gi,10Gi", "the `list` of amounts of data to snapshot; twice the largest must fit on the disk", listOf(parseSize))
+	define(&o.moveSizes, "move-sizes", "200Mi,2Gi,8Gi", "the `list` of amounts of data to move, of at most 9Gi", listOf(parseSize))
 	define(&o.replicas, "replicas", "30", "the `number` of replicas in the burst suite", parseCount)
 	define(&o.nodes, "nodes", "50", "the `number` of nodes in the scale suite", parseCount)
 	define(&o.claims, "claims", "2000", "the `number` of claims in the scale suite", parseCount)

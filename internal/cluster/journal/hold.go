@@ -19,7 +19,7 @@ const (
 	heartbeat = time.Second
 	// A run that shows no sign of life for this long is taken over. If it was only slow, its next write here
 	// fails, and the drivers refuse its turn.
-	silence = 5 * time.Second
+	silence = 10 * time.Second
 )
 
 // ErrTaken says that another run has the move.

@@ -13,7 +13,6 @@ import (
 	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/cluster/repair"
 	"github.com/berth-csi/berth/internal/cluster/survey"
-	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/shell"
 )
 
@@ -128,11 +127,7 @@ func (p *planner) noteWhatStays(node *survey.Node) {
 
 // endDrain catches a volume that was being made when the node was cordoned.
 func (p *planner) endDrain(ctx context.Context, node *survey.Node) error {
-	driver, err := driverOn(ctx, p.cluster, node.Name)
-	if err != nil {
-		return err
-	}
-	now, err := remote.Ask[report.Node](ctx, p.cluster, driver, "report")
+	now, err := reportOf(ctx, p.cluster, node.Name)
 	if err != nil {
 		return err
 	}

@@ -202,7 +202,7 @@ func (p *planner) checkSources(g *group) error {
 		switch {
 		case home != nil && home.Report == nil:
 			return fmt.Errorf("PV %s is on %s, which does not answer (%w): only a running node can send its volumes", pv.Name, home.Name, home.Silence)
-		case v == nil || v.Record.Backend == "" || slices.ContainsFunc(v.Problems, func(problem volume.Problem) bool { return problem.Severity == volume.DataLoss }):
+		case v == nil || v.Record.Backend == "" || lostData(v.Volume):
 			return fmt.Errorf("the volume of PV %s is missing or damaged: see `%s`", pv.Name, shell.Berth("doctor"))
 		case v.Record.Move.Stage != "":
 			return fmt.Errorf("the volume of PV %s is marked by another move: see `%s`", pv.Name, shell.Berth("doctor"))

@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	// nudge is on a claim only while it is being bound again.
-	nudge = "berth.local/rebinding"
-
 	bindPoll     = 100 * time.Millisecond
 	bindPatience = 3 * time.Minute
 )
@@ -136,23 +133,19 @@ func (r *run) bind(ctx context.Context, v journal.Volume, wanted *corev1.Persist
 	return r.awaitBound(ctx, v, wanted.Spec.ClaimRef.UID)
 }
 
-// awaitBound keeps touching the claim. The PV controller looks at a Lost one only when it changes, or every 15 s.
+// awaitBound asks the PV too, since a claim may still say Bound of the PV that has just been deleted.
 func (r *run) awaitBound(ctx context.Context, v journal.Volume, uid types.UID) error {
-	touch := func(value string) (*corev1.PersistentVolumeClaim, error) {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, nudge, value)
-		return r.cluster.CoreV1().PersistentVolumeClaims(v.Claim.Namespace).Patch(ctx, v.Claim.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	}
 	err := wait.PollUntilContextTimeout(ctx, bindPoll, bindPatience, true, func(context.Context) (bool, error) {
 		pv, err := r.present(ctx, v)
 		if err != nil {
 			return false, err
 		}
-		claim, err := touch(fmt.Sprintf(`"%d"`, time.Now().UnixNano()))
+		claim, err := repair.Nudge(ctx, r.cluster, v.Claim, true)
 		// The PV of a claim that was deleted meanwhile is released, and its reclaim policy decides.
 		return err == nil && (claim.UID != uid || claim.Status.Phase == corev1.ClaimBound && pv != nil && pv.Status.Phase == corev1.VolumeBound), err
 	})
 	if err == nil {
-		_, err = touch("null")
+		_, err = repair.Nudge(ctx, r.cluster, v.Claim, false)
 	}
 	switch {
 	case apierrors.IsNotFound(err):

@@ -5,27 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-csi/berth/internal/cluster/journal"
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
-	"github.com/berth-csi/berth/internal/cluster/survey"
 	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
 )
 
-const (
-	// stepPatience bounds a driver's step, but for the copy.
-	stepPatience = 5 * time.Minute
-	// tidyPatience bounds what is done after a failure or an interrupt.
-	tidyPatience = time.Minute
-)
+// tidyPatience bounds what is done after a failure or an interrupt.
+const tidyPatience = time.Minute
 
 // A run is one command's work on one move.
 type run struct {
@@ -83,6 +78,11 @@ func (r *run) advance(ctx context.Context) error {
 	if r.Move().Phase == journal.Aborting {
 		return errAborting(r.Move())
 	}
+	if r.Move().Phase == journal.Switching {
+		if err := r.checkArrived(ctx); err != nil {
+			return fmt.Errorf("%w\nIf it cannot be brought back, run `%s`", err, r.Move().Command("--abort"))
+		}
+	}
 	if r.Move().Phase == journal.Copying {
 		if err := r.reserve(ctx); err != nil {
 			return r.withdraw(ctx, err)
@@ -118,9 +118,32 @@ func (r *run) reserve(ctx context.Context) error {
 		}
 		order := about(v.Target)
 		order.Record, order.Holds = source.Record, v.Holds
+		if v.Claim.Name != "" {
+			order.Record.Claim = volume.Claim(v.Claim)
+		}
 		_, err = r.order(ctx, r.Move().To, report.Reserve, order)
 		return err
 	})
+}
+
+// checkArrived keeps a run from committing to a copy that has been lost since an earlier run verified it.
+func (r *run) checkArrived(ctx context.Context) error {
+	node, err := reportOf(ctx, r.cluster, r.Move().To)
+	if err != nil {
+		return err
+	}
+	for _, v := range r.Move().Volumes {
+		if !slices.ContainsFunc(node.Volumes, func(found report.Volume) bool {
+			return found.ID == v.Target && found.Record.Move.Stage == volume.Arrived && !lostData(found)
+		}) {
+			return fmt.Errorf("%s no longer has the verified copy of %s", r.Move().To, v.Name())
+		}
+	}
+	return nil
+}
+
+func lostData(v report.Volume) bool {
+	return slices.ContainsFunc(v.Problems, func(problem volume.Problem) bool { return problem.Severity == volume.DataLoss })
 }
 
 // conclude deletes no source before its copy has been opened, and so is known to be there.
@@ -229,32 +252,4 @@ func (r *run) each(ctx context.Context, work func(context.Context, journal.Volum
 		group.Go(func() error { return work(ctx, v) })
 	}
 	return group.Wait()
-}
-
-func about(id string) report.Order { return report.Order{Route: report.Route{Volume: id}} }
-
-func (r *run) turn() volume.Move { return volume.Move{ID: r.Move().ID, Turn: r.Move().Turn} }
-
-func (r *run) order(ctx context.Context, node string, step report.Step, order report.Order) (report.Outcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepPatience)
-	defer cancel()
-	driver, err := driverOn(ctx, r.cluster, node)
-	if err != nil {
-		return report.Outcome{}, err
-	}
-	if order.Move = r.turn(); step == report.Receive {
-		order.Address = driver.Status.PodIP
-	}
-	return r.cluster.Order(ctx, driver, step, order)
-}
-
-// driverOn looks afresh each time, since a move can outlast a driver's pod.
-func driverOn(ctx context.Context, cluster *remote.Cluster, node string) (*corev1.Pod, error) {
-	selector := metav1.ListOptions{LabelSelector: objects.DriverSelector, FieldSelector: "spec.nodeName=" + node}
-	pods, err := survey.List(ctx, cluster.CoreV1().Pods("").List, selector, remote.IsDriver)
-	driver := objects.DriverPods(pods)[node]
-	if err == nil && driver == nil {
-		err = fmt.Errorf("no driver runs on %s: see `kubectl berth doctor`", node)
-	}
-	return driver, err
 }
