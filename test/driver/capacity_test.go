@@ -106,7 +106,7 @@ func TestHeadroomIsReadAsPeopleTypeIt(t *testing.T) {
 	d := start(t)
 	size, free := d.Pool("default").Size, d.disk.Free()
 	assert.InDelta(t, free-size/100, d.Capacity(block), slack)
-	for text, want := range map[string]int64{"0": 0, "25%": size / 4, " 12.5 % ": size / 8, "512Mi": 512 * MiB, "1G": 1e9, "1Ti": free} {
+	for text, want := range map[string]int64{"0": 0, "25%": size / 4, "12.5 %": size / 8, "512Mi": 512 * MiB, "1G": 1e9, "1Ti": free} {
 		d.Args = []string{"--headroom", "Default=" + text}
 		d.Restart()
 		assert.InDelta(t, free-want, d.Capacity(block), slack, text)

@@ -97,11 +97,14 @@ func TestTheDocumentedStepsGetEveryKindOfDataOutByHand(t *testing.T) {
 	t.Parallel()
 	pool := unpackStoredPool(t).Join("pool")
 	for _, kind := range storedKinds {
-		heading, file := "A directory", "files/file"
-		if kind == driver.Block {
+		var heading, file string
+		switch kind {
+		case driver.Block:
 			heading, file = "Raw blocks", "image"
-		} else if kind == driver.Ext4 || kind == driver.XFS {
-			heading = "A filesystem in an image"
+		case driver.Ext4, driver.XFS:
+			heading, file = "A filesystem in an image", "files/file"
+		case driver.Quota, driver.Unenforced:
+			heading, file = "A directory", "files/file"
 		}
 		for prefix, text := range map[string]string{"": "later: ", "nightly-": "then: "} {
 			out := sandbox.Dir(t)

@@ -126,7 +126,8 @@ func acl(user uint32) []byte {
 
 type description struct {
 	Mode, Owner, Group uint32
-	Device, Names      uint64
+	Device             uint64
+	Names              int
 	Modified           unix.Timespec
 	FirstName, Target  string
 	Digest             [sha256.Size]byte
@@ -142,7 +143,7 @@ func describeTree(t *rapid.T, root string) map[string]description {
 			firstNames[status.Ino] = name
 		}
 		d := description{
-			Mode: status.Mode, Owner: status.Uid, Group: status.Gid, Device: status.Rdev, Names: uint64(status.Nlink),
+			Mode: status.Mode, Owner: status.Uid, Group: status.Gid, Device: status.Rdev, Names: int(status.Nlink),
 			Modified: status.Mtim, FirstName: firstNames[status.Ino], Attributes: extendedAttributes(t, path),
 		}
 		switch status.Mode & unix.S_IFMT {

@@ -35,8 +35,8 @@ func copyData(ctx context.Context, source, target *pinned, buffer []byte) (err e
 		_ = unix.Fadvise(in, 0, 0, unix.FADV_DONTNEED)
 		_ = unix.Fadvise(in, 0, 0, unix.FADV_RANDOM)
 	}
-	for start, end := int64(0), int64(0); end < size; {
-		start, err = unix.Seek(in, end, unix.SEEK_DATA)
+	for end := int64(0); end < size; {
+		start, err := unix.Seek(in, end, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {
 			return nil
 		}
