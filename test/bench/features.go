@@ -32,7 +32,7 @@ func featuresSuite(b bench) {
 			var steps [2]figure.Series
 			sizes := [2]int64{small, large}
 			figure.Interleave(b.repeats, []int{0, 1}, func(i int) { run(exercise{b, d, &steps[i]}, sizes[i]) })
-			b.Table(fmt.Sprintf("Milliseconds, %s, %s pool", subject, pool), describe(small), describe(large))
+			b.Table(fmt.Sprintf("Milliseconds, %s, %s", subject, pool), describe(small), describe(large))
 			for _, step := range steps[0].Names {
 				b.Row(step, steps[0].Of(step), steps[1].Of(step))
 			}
@@ -42,8 +42,8 @@ func featuresSuite(b bench) {
 			compare("empty "+label(kind), volume.GiB, b.largest, volume.FormatSize, func(e exercise, size int64) { e.emptyVolume(kind, size) })
 		}
 		compare("idle loop ext4 with data", 16*volume.MiB, volume.GiB, volume.FormatSize, exercise.imageCopies)
-		compare("idle directory", 100, int64(b.files/10), files, exercise.directoryCopies)
-		compare("directory", 1000, int64(b.files), files, exercise.manyFiles)
+		compare("idle unenforced directory", 100, int64(b.files/10), files, exercise.directoryCopies)
+		compare("unenforced directory", 1000, int64(b.files), files, exercise.manyFiles)
 	})
 }
 
@@ -55,12 +55,19 @@ func (e exercise) create(step string, spec driver.Spec) (v *driver.Volume) {
 }
 
 func (e exercise) statistics(v *driver.Volume) {
-	e.step("statistics", func() error { _, err := v.Usage(); return err })
+	e.step("first statistics", func() error {
+		for {
+			// A large directory is walked in the background, and each call waits a second for that.
+			if _, err := v.Usage(); status.Code(err) != codes.Unavailable || !e.driver.Running() {
+				return err
+			}
+		}
+	})
 }
 
 func (e exercise) delete(v *driver.Volume) {
 	e.step("delete", v.Delete)
-	e.steps.Add("reclaim, to the next 20", figure.Milliseconds(e.driver.AwaitReclaim))
+	e.steps.Add("reclaim, rounded up to 20 ms", figure.Milliseconds(e.driver.AwaitReclaim))
 }
 
 func (e exercise) discard(volumes ...*driver.Volume) {
@@ -71,21 +78,23 @@ func (e exercise) discard(volumes ...*driver.Volume) {
 }
 
 func (e exercise) emptyVolume(kind driver.Kind, size int64) {
-	v := e.create("create", driver.Spec{Kind: kind, Size: size})
+	v := e.create("create", driver.Spec{Kind: kind, Size: newSize(size)})
 	e.step("stage and publish", v.Mount)
 	e.statistics(v)
 	e.step("unpublish and unstage", v.Unmount)
 	e.delete(v)
 
 	v = e.driver.Mounted(driver.Spec{Kind: kind, Size: size / 2})
-	e.step("grow from half", func() error {
-		err := v.Expand(size)
-		if kind != driver.Ext4 || status.Code(err) != codes.FailedPrecondition {
-			return err
-		}
+	var err error
+	took := figure.Milliseconds(func() { err = v.Expand(size) })
+	if kind == driver.Ext4 && status.Code(err) == codes.FailedPrecondition {
 		// Without CAP_SYS_RESOURCE an ext4 grows at its next mount.
-		return errors.Join(v.Unmount(), v.Mount(), v.Expand(size))
-	})
+		require.NoError(e, v.Unmount())
+		e.step("grow from half, at the next mount", func() error { return errors.Join(v.Mount(), v.Expand(size)) })
+	} else {
+		require.NoError(e, err)
+		e.steps.Add("grow from half, while mounted", took)
+	}
 	e.discard(v)
 }
 

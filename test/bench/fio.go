@@ -45,7 +45,7 @@ func fioSuite(b bench) {
 	b.eachPool([]poolKind{ext4Pool, xfsPool, hostPool}, func(b bench, pool poolKind) {
 		p := b.places(pool, volume.GiB)
 		contenders := append([]place{p.bare, p.directory, p.loop, p.byHand}, p.baseline...)
-		headings := []string{fmt.Sprintf("%s pool", pool), "Bare pool, operations a second", "Directory / bare", "Loop / bare", "Loop / by hand"}
+		headings := []string{pool.String(), "Bare pool, operations a second", "Unenforced directory / bare", "Loop / bare", "Loop / by hand"}
 		for _, other := range p.baseline {
 			headings = append(headings, "Loop / "+other.name)
 		}
@@ -80,9 +80,9 @@ func fioSuite(b bench) {
 			compare(w, func(b bench, c place) string { return c.create(b) })
 		}
 
-		b.JudgeWorst(fmt.Sprintf("fio, directory / bare, %s pool", pool), &directory, figure.AtLeast(0.97))
-		b.JudgeWorst(fmt.Sprintf("fio, loop / by hand, %s pool", pool), &loop, figure.AtLeast(1))
-		b.Judge(fmt.Sprintf("Synced writes on a new volume, loop / by hand, %s pool", pool), loop.Of(syncedAppend.name), figure.AtLeast(1.3))
+		b.JudgeWorst(fmt.Sprintf("fio, unenforced directory / bare, %s", pool), &directory, figure.AtLeast(0.97))
+		b.JudgeWorst(fmt.Sprintf("fio, loop / by hand, %s", pool), &loop, figure.AtLeast(1))
+		b.Judge(fmt.Sprintf("Synced writes on a new volume, loop / by hand, %s", pool), loop.Of(syncedAppend.name), figure.AtLeast(1.3))
 	})
 }
 

@@ -49,7 +49,7 @@ func (b bench) flatness(pool poolKind, kind driver.Kind) {
 		}
 	}
 
-	b.Table(fmt.Sprintf("Milliseconds, %s on %s pool", label(kind), pool), fmt.Sprint("Median of ", fewVolumes), fmt.Sprint("Median of ", b.volumes), "Ratio", "Ratio of 99th percentiles")
+	b.Table(fmt.Sprintf("Milliseconds, %s on %s", label(kind), pool), fmt.Sprint("Median of ", fewVolumes), fmt.Sprint("Median of ", b.volumes), "Ratio", "Ratio of 99th percentiles")
 	var medians, slowest figure.Series
 	for _, call := range few.medians.Names {
 		median, tail := many.medians.Of(call).Over(few.medians.Of(call)), many.slowest.Of(call).Over(few.slowest.Of(call))
@@ -66,7 +66,7 @@ func (b bench) flatness(pool poolKind, kind driver.Kind) {
 
 // tour takes a volume through every call but the listings.
 func (t *tourist) tour(b bench, kind driver.Kind) {
-	d, spec := t.driver, driver.Spec{Kind: kind, Size: kind.SmallSize()}
+	d, spec := t.driver, driver.Spec{Kind: kind, Size: newSize(kind.SmallSize())}
 	var v *driver.Volume
 	var snapshot string
 	call := func(name string, call func() error) { t.round.Add(name, b.timed(call)) }

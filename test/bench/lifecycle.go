@@ -14,7 +14,7 @@ import (
 type cycler struct {
 	name   string
 	driver *driver.Driver
-	kind   driver.Kind
+	spec   func() driver.Spec
 	// reclaim waits for the work that a delete leaves behind.
 	reclaim func()
 }
@@ -34,7 +34,7 @@ func lifecycleSuite(b bench) {
 		}
 		if b.hostPath != "" {
 			d := b.startAlone(peer, b.asHostPath)
-			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, driver.Unenforced, func() {}})
+			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, oneSize(driver.Unenforced), func() {}})
 		}
 
 		empty, cost := b.cycleRates(cyclers)
@@ -46,23 +46,32 @@ func lifecycleSuite(b bench) {
 		lead := func(rates *figure.Series, name string) figure.Sample {
 			return rates.Of(name).Over(rates.Of(hostPathName))
 		}
-		b.Table(fmt.Sprintf("Lifecycles a second, %s pool", pool), "Empty node", "Times host-path", "Driver's CPU for each, ms",
+		b.Table(fmt.Sprintf("Lifecycles a second, %s", pool), "Empty node", "Times host-path", "Driver's CPU for each, ms",
 			fmt.Sprintf("%d mounted", b.volumes), "Times host-path")
 		for _, c := range cyclers {
 			b.Row(c.name, empty.Of(c.name), lead(empty, c.name), cost.Of(c.name), crowded.Of(c.name), lead(crowded, c.name))
 		}
-		directory, loop := cyclers[0].name, cyclers[1].name
-		b.Judge(fmt.Sprintf("Directory lifecycle, times host-path, %s pool", pool), lead(empty, directory), figure.AtLeast(10))
-		b.Judge(fmt.Sprintf("The same with %d mounted, %s pool", b.volumes, pool), lead(crowded, directory), figure.AtLeast(20))
-		b.Judge(fmt.Sprintf("Loop lifecycle, times host-path, %s pool", pool), lead(empty, loop), figure.AtLeast(2))
+		judge := func(c cycler, node string, rates *figure.Series, times float64) {
+			b.Judge(fmt.Sprintf("Lifecycles / host-path's: %s, %s, %s", c.name, node, pool), lead(rates, c.name), figure.AtLeast(times))
+		}
+		judge(cyclers[0], "empty node", empty, 10)
+		judge(cyclers[0], "crowded node", crowded, 20)
+		judge(cyclers[1], "empty node", empty, 2)
+		judge(cyclers[2], "empty node", empty, 2)
 	})
 }
 
-func berthCyclers(name string, d *driver.Driver) (cyclers []cycler) {
-	for _, kind := range []driver.Kind{driver.Unenforced, driver.Ext4} {
-		cyclers = append(cyclers, cycler{name + ", " + label(kind), d, kind, d.AwaitReclaim})
+func berthCyclers(name string, d *driver.Driver) []cycler {
+	newSizes := func() driver.Spec { return driver.Spec{Kind: driver.Ext4, Size: newSize(volume.GiB)} }
+	return []cycler{
+		{name + ", unenforced directory", d, oneSize(driver.Unenforced), d.AwaitReclaim},
+		{name + ", loop ext4 of one size", d, oneSize(driver.Ext4), d.AwaitReclaim},
+		{name + ", loop ext4 of ever new sizes", d, newSizes, d.AwaitReclaim},
 	}
-	return cyclers
+}
+
+func oneSize(kind driver.Kind) func() driver.Spec {
+	return func() driver.Spec { return driver.Spec{Kind: kind, Size: volume.GiB} }
 }
 
 func (b bench) cycleRates(cyclers []cycler) (rates, costs *figure.Series) {
@@ -97,7 +106,7 @@ func (b bench) cycleRate(c cycler, duration time.Duration) (perSecond, cpuMillis
 }
 
 func (c cycler) cycle() error {
-	v, err := mounted(c.driver, driver.Spec{Kind: c.kind, Size: volume.GiB})
+	v, err := mounted(c.driver, c.spec())
 	if err != nil {
 		return err
 	}

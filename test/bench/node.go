@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,13 @@ const (
 	// hostPool is a directory on the machine's own disk, with no loop device beneath it.
 	hostPool poolKind = "host"
 )
+
+func (k poolKind) String() string {
+	if k == hostPool {
+		return "host pool"
+	}
+	return string(k) + " scratch pool"
+}
 
 // eachPool runs a part on the pools that the user chose, or else on the usual ones.
 func (b bench) eachPool(usual []poolKind, part func(bench, poolKind)) {
@@ -119,6 +127,12 @@ func (b bench) populate(d *driver.Driver, kind driver.Kind, count int) []*driver
 	return volumes
 }
 
+// Berth runs mkfs.ext4 only once for a series of volumes of one size.
+var sizesUsed atomic.Int64
+
+// newSize is a little more than least, and differs from those before it.
+func newSize(least int64) int64 { return least + sizesUsed.Add(1)%1024*volume.BlockSize }
+
 func mounted(d *driver.Driver, spec driver.Spec) (*driver.Volume, error) {
 	v, err := d.Create(spec)
 	if err != nil {
@@ -147,7 +161,7 @@ func (b bench) mount(d *driver.Driver, spec driver.Spec) *driver.Volume {
 
 func label(kind driver.Kind) string {
 	if kind == driver.Unenforced {
-		return "directory"
+		return "unenforced directory"
 	}
 	return "loop " + string(kind)
 }

@@ -30,8 +30,8 @@ func pgbenchSuite(b bench) {
 		var rates figure.Series
 		figure.Interleave(b.repeats, databases, func(d database) { rates.Add(d.name, d.pgbench(b)) })
 		bare, loop := rates.Of(p.bare.name), rates.Of(p.loop.name)
-		b.Row(fmt.Sprintf("%s pool", pool), bare, loop, loop.Over(bare))
-		b.Judge(fmt.Sprintf("pgbench, loop / bare, %s pool", pool), loop.Over(bare), figure.AtLeast(0.85))
+		b.Row(pool.String(), bare, loop, loop.Over(bare))
+		b.Judge(fmt.Sprintf("pgbench, loop / bare, %s", pool), loop.Over(bare), figure.AtLeast(0.85))
 	})
 }
 

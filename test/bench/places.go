@@ -40,7 +40,7 @@ func (b bench) places(pool poolKind, volumeSize int64) places {
 	d := driver.Start(b, onDisk(disk))
 	all := places{
 		bare:      place{"bare pool", func(b bench) string { return b.subdirectory(disk) }},
-		directory: place{"directory", volumes(d, driver.Unenforced)},
+		directory: place{label(driver.Unenforced), volumes(d, driver.Unenforced)},
 		loop:      place{"loop", volumes(d, driver.Ext4)},
 		byHand:    place{"loop by hand", func(b bench) string { return b.loopByHand(b.subdirectory(disk), volumeSize) }},
 	}

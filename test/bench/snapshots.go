@@ -52,11 +52,11 @@ func snapshotsSuite(b bench) {
 
 		var pauses figure.Series
 		for _, s := range sources {
-			b.Row(fmt.Sprintf("%s of data, %s pool", volume.FormatSize(s.data), pool), s.pause, s.ready)
+			b.Row(fmt.Sprintf("%s of data, %s", volume.FormatSize(s.data), pool), s.pause, s.ready)
 			pauses.Add(volume.FormatSize(s.data), s.pause...)
 		}
 		if pool == xfsPool || pool == btrfsPool {
-			b.JudgeWorst(fmt.Sprintf("Snapshot pause, ms, %s pool", pool), &pauses, figure.AtMost(50))
+			b.JudgeWorst(fmt.Sprintf("Snapshot pause, ms, %s", pool), &pauses, figure.AtMost(50))
 		}
 	})
 }
