@@ -113,6 +113,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
@@ -407,7 +410,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -457,7 +460,72 @@ spec:
   volumeLifecycleModes: [Persistent]
 
 ---
-# Source: berth/templates/policy.yaml
+# Source: berth/templates/policy-controller.yaml
+# berth-controller runs on an ordinary node, and RBAC cannot limit its patches to single fields.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-controller
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # A patch of the status can change metadata too.
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes, persistentvolumeclaims, persistentvolumeclaims/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth-controller'
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+    - name: versions
+      expression: "[variables.new, variables.old].filter(version, version != null)"
+    # What an update changes. An owner reference would let the garbage collector do a thief's deleting.
+    - name: sameOwners
+      expression: request.operation == 'UPDATE' && variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences
+    - name: sameBody
+      expression: >-
+        variables.sameOwners && variables.new.spec == variables.old.spec &&
+        variables.new.metadata.?labels == variables.old.metadata.?labels
+    # These two each hold a list from the new version and a list from the old.
+    - name: changedAnnotations
+      expression: >-
+        variables.versions.map(version, version.metadata.?annotations.orValue({}).filter(key,
+          variables.new.metadata.?annotations[?key] != variables.old.metadata.?annotations[?key]))
+    - name: changedFinalizers
+      expression: >-
+        variables.versions.map(version, version.metadata.?finalizers.orValue([]).filter(name,
+          variables.versions.exists(other, !(name in other.metadata.?finalizers.orValue([])))))
+  validations:
+    - expression: variables.sameOwners && variables.changedFinalizers == [[], []]
+      reason: Forbidden
+      message: berth-controller may change no owner and no finalizer
+    - expression: >-
+        variables.resource != 'persistentvolumes' ||
+        variables.old.spec.?csi.driver.orValue('') == 'csi.berth.local' &&
+        variables.new.metadata.?labels == variables.old.metadata.?labels &&
+        variables.changedAnnotations.all(keys, keys.all(key, key == 'volume.alpha.kubernetes.io/pre-resize-capacity')) &&
+        variables.versions.all(pv, pv.spec.all(field, field == 'capacity' ||
+          field in variables.new.spec && field in variables.old.spec && variables.new.spec[field] == variables.old.spec[field]))
+      reason: Forbidden
+      message: berth-controller may change only the size of a Berth PV
+    - expression: >-
+        variables.resource != 'persistentvolumeclaims' ||
+        variables.sameBody && variables.changedAnnotations.all(keys, keys.all(key, key == 'volume.kubernetes.io/selected-node'))
+      reason: Forbidden
+      message: berth-controller may change only a claim's status and its selected node
+---
+# Source: berth/templates/policy-node.yaml
 # RBAC cannot tell one node's sidecars from another's. This holds each to its own node's objects.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -505,17 +573,14 @@ spec:
       expression: dyn(oldObject)
     - name: versions
       expression: "[variables.new, variables.old].filter(version, version != null)"
-    - name: ownVolume
-      expression: >-
-        variables.versions.all(pv, pv.spec.?nodeAffinity.required.nodeSelectorTerms.orValue([]) == [{'matchExpressions': [
-          {'key': dyn('topology.berth.local/node'), 'operator': dyn('In'), 'values': dyn([variables.topology])}]}])
-
     # What an update changes. An owner reference would let the garbage collector do a thief's deleting.
+    - name: sameOwners
+      expression: request.operation == 'UPDATE' && variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences
     - name: sameBody
       expression: >-
-        request.operation == 'UPDATE' && variables.new.spec == variables.old.spec &&
-        variables.new.metadata.?labels == variables.old.metadata.?labels &&
-        variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences
+        variables.sameOwners && variables.new.spec == variables.old.spec &&
+        variables.new.metadata.?labels == variables.old.metadata.?labels
+    # These two each hold a list from the new version and a list from the old.
     - name: changedAnnotations
       expression: >-
         variables.versions.map(version, version.metadata.?annotations.orValue({}).filter(key,
@@ -524,6 +589,10 @@ spec:
       expression: >-
         variables.versions.map(version, version.metadata.?finalizers.orValue([]).filter(name,
           variables.versions.exists(other, !(name in other.metadata.?finalizers.orValue([])))))
+    - name: ownVolume
+      expression: >-
+        variables.versions.all(pv, pv.spec.?nodeAffinity.required.nodeSelectorTerms.orValue([]) == [{'matchExpressions': [
+          {'key': dyn('topology.berth.local/node'), 'operator': dyn('In'), 'values': dyn([variables.topology])}]}])
   validations:
     - expression: variables.node != ''
       reason: Forbidden
@@ -533,6 +602,13 @@ spec:
         variables.versions.all(pv, pv.spec.?csi.driver.orValue('') == 'csi.berth.local')
       reason: Forbidden
       message: Berth's sidecars may touch only Berth's PVs
+    # Provisioners pick their PVs by these annotations, and would delete whatever the handle names.
+    - expression: >-
+        variables.resource != 'persistentvolumes' || request.operation == 'DELETE' ||
+        ['pv.kubernetes.io/provisioned-by', 'pv.kubernetes.io/migrated-to'].all(key,
+          variables.new.metadata.?annotations[?key].orValue('csi.berth.local') == 'csi.berth.local')
+      reason: Forbidden
+      message: Berth's sidecars may not hand a PV to another provisioner
     # The node would be allowed to read any Secret that its PV names.
     - expression: >-
         variables.resource != 'persistentvolumes' || request.operation != 'CREATE' ||
@@ -562,7 +638,20 @@ spec:
       reason: Forbidden
       messageExpression: "'the capacity is not that of ' + variables.node"
 ---
-# Source: berth/templates/policy.yaml
+# Source: berth/templates/policy-controller.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-controller
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-controller
+  validationActions: [Deny]
+
+---
+# Source: berth/templates/policy-node.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:

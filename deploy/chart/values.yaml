@@ -78,7 +78,7 @@ node:
 
 controller:
   resources:
-    requests: {cpu: 10m, memory: 32Mi}
+    requests: {cpu: 10m, memory: 48Mi}
   nodeSelector: {}
   tolerations: []
 

@@ -31,6 +31,8 @@ var dryRun = []string{metav1.DryRunAll}
 const (
 	denial               = "ValidatingAdmissionPolicy 'berth-node'"
 	provisionerFinalizer = "external-provisioner.volume.kubernetes.io/finalizer"
+	// The garbage collector deletes what has such an owner.
+	absentOwner = `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "a"}]}}`
 )
 
 func TestNodeTokenReachesOnlyItsOwnNodesVolumes(t *testing.T) {
@@ -62,14 +64,18 @@ func TestNodeTokenReachesOnlyItsOwnNodesVolumes(t *testing.T) {
 		"create a PV that names a Secret": node.createVolume(func(pv *corev1.PersistentVolume) {
 			pv.Spec.CSI.NodePublishSecretRef = &corev1.SecretReference{Namespace: ns.Name, Name: "password"}
 		}),
-		"delete another node's PV":        node.deleteVolume(other),
-		"unbind another node's PV":        node.patchVolume(other, `{"spec": {"claimRef": null}}`),
-		"annotate another node's PV":      node.patchVolume(other, `{"metadata": {"annotations": {"a": "b"}}}`),
-		"unprotect another node's PV":     node.patchVolume(other, `{"metadata": {"finalizers": ["kubernetes.io/pv-protection"]}}`),
-		"give another node's PV an owner": node.patchVolume(other, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "a"}]}}`),
-		"publish another node's capacity": node.publishCapacity("worker-3"),
-		"take another node's claim":       node.updateClaim(ns, "other", func(claim *corev1.PersistentVolumeClaim) { onNode("worker-2", claim) }),
-		"unprotect a claim":               node.updateClaim(ns, "own", func(claim *corev1.PersistentVolumeClaim) { claim.Finalizers = nil }),
+		"create a PV for another provisioner to delete": node.createVolume(func(pv *corev1.PersistentVolume) {
+			pv.Annotations = map[string]string{"pv.kubernetes.io/provisioned-by": "other.example.com"}
+		}),
+		"hand a PV to another provisioner": node.patchVolume(own, `{"metadata": {"annotations": {"pv.kubernetes.io/migrated-to": "other.example.com"}}}`),
+		"delete another node's PV":         node.deleteVolume(other),
+		"unbind another node's PV":         node.patchVolume(other, `{"spec": {"claimRef": null}}`),
+		"annotate another node's PV":       node.patchVolume(other, `{"metadata": {"annotations": {"a": "b"}}}`),
+		"unprotect another node's PV":      node.patchVolume(other, `{"metadata": {"finalizers": ["kubernetes.io/pv-protection"]}}`),
+		"give another node's PV an owner":  node.patchVolume(other, absentOwner),
+		"publish another node's capacity":  node.publishCapacity("worker-3"),
+		"take another node's claim":        node.updateClaim(ns, "other", func(claim *corev1.PersistentVolumeClaim) { onNode("worker-2", claim) }),
+		"unprotect a claim":                node.updateClaim(ns, "own", func(claim *corev1.PersistentVolumeClaim) { claim.Finalizers = nil }),
 		"grow a claim": node.updateClaim(ns, "other", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("1Gi")
 		}),
@@ -105,6 +111,48 @@ func TestNodeTokenReachesOnlyItsOwnNodesSnapshots(t *testing.T) {
 		_, err = snapshots.Update(t.Context(), snapshot, metav1.UpdateOptions{DryRun: dryRun})
 		return err
 	}), denial)
+}
+
+const foreignVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec:
+  storageClassName: %[1]s
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  csi: {driver: other.example.com, volumeHandle: disk}
+`
+
+func TestControllerTokenCanDeleteAndRebindNothing(t *testing.T) {
+	t.Parallel()
+	c := shared(t)
+	ns := snapshotOn(t, "worker-2")
+	c.Apply(t, fmt.Sprintf(foreignVolume, ns.Name))
+	pv, content := ns.WaitBound("source").Name, ns.WaitSnapshot("snap").Name
+	controller := sidecarsWith(t, c, "", c.Kubectl(t, "create", "token", "berth-controller", "--namespace", cluster.BerthNamespace))
+	options := metav1.PatchOptions{DryRun: dryRun}
+	patchClaim := func(patch string, subresource ...string) error {
+		_, err := controller.client.CoreV1().PersistentVolumeClaims(ns.Name).Patch(t.Context(), "source", types.MergePatchType, []byte(patch), options, subresource...)
+		return err
+	}
+	_, contentErr := controller.snapshots.VolumeSnapshotContents().Patch(t.Context(), content, types.MergePatchType, []byte(`{"spec": {"deletionPolicy": "Retain"}}`), options)
+	const larger = `{"spec": {"capacity": {"storage": "2Gi"}}}`
+
+	assert.NoError(t, controller.patchVolume(pv, larger))
+	for name, err := range map[string]error{
+		"resize another driver's PV":           controller.patchVolume(ns.Name, larger),
+		"unbind a PV":                          controller.patchVolume(pv, `{"spec": {"claimRef": null}}`),
+		"change a reclaim policy":              controller.patchVolume(pv, `{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}`),
+		"hand a PV to another provisioner":     controller.patchVolume(pv, `{"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": "other.example.com"}}}`),
+		"give a PV an owner":                   controller.patchVolume(pv, absentOwner),
+		"give a claim an owner":                patchClaim(absentOwner),
+		"give a claim an owner, by its status": patchClaim(absentOwner, "status"),
+		"grow a claim":                         patchClaim(sizePatch("1Gi")),
+		"change a snapshot's deletion policy":  contentErr,
+	} {
+		assert.ErrorContains(t, err, "ValidatingAdmissionPolicy 'berth-controller'", name)
+	}
 }
 
 const immediateClass = `
@@ -156,10 +204,10 @@ func awaitProvisionerFinalizer(t *testing.T, ns *cluster.Namespace, claim string
 	})
 }
 
-// policyDenials counts the requests that the policy has denied, by the API server's own metrics.
+// policyDenials counts the requests that Berth's policies have denied, by the API server's own metrics.
 func policyDenials(t *testing.T, c *cluster.Cluster) (total int) {
 	t.Helper()
-	counter := regexp.MustCompile(`(?m)^apiserver_validating_admission_policy_check_total\{enforcement_action="deny".*policy="berth-node".*\} (\d+)$`)
+	counter := regexp.MustCompile(`(?m)^apiserver_validating_admission_policy_check_total\{enforcement_action="deny".*policy="berth-\w+".*\} (\d+)$`)
 	for _, match := range counter.FindAllStringSubmatch(c.Kubectl(t, "get", "--raw", "/metrics"), -1) {
 		count, err := strconv.Atoi(match[1])
 		require.NoError(t, err)
@@ -168,7 +216,7 @@ func policyDenials(t *testing.T, c *cluster.Cluster) (total int) {
 	return total
 }
 
-// sidecars makes dry runs of requests with one node's token.
+// sidecars makes dry runs of requests with a token of Berth's.
 type sidecars struct {
 	ctx       context.Context
 	node      string

@@ -12,12 +12,12 @@ import (
 	"github.com/berth-csi/berth/test/harness/cluster"
 )
 
-const twoPoolStatefulSet = `
+const twoClaimStatefulSet = `
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: db}
 spec:
-  replicas: 2
+  replicas: %d
   podManagementPolicy: Parallel
   selector: {matchLabels: {app: db}}
   template:
@@ -41,7 +41,7 @@ func TestStatefulSetSpansTwoPools(t *testing.T) {
 	t.Parallel()
 	c := shared(t)
 	ns := c.Namespace(t)
-	ns.Apply(fmt.Sprintf(twoPoolStatefulSet, c.Class(t, "pool: bulk")))
+	ns.Apply(fmt.Sprintf(twoClaimStatefulSet, 2, c.Class(t, "pool: bulk")))
 
 	for _, pod := range ns.WaitPods(2) {
 		assert.Equal(t, "log\ndata", ns.Sh(pod.Name, "until [ -s /data/file ]; do sleep 0.1; done; cat /log/file /data/file"))

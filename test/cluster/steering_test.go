@@ -44,6 +44,19 @@ func TestPodsOtherClaimsFollowItsRestore(t *testing.T) {
 	assert.Equal(t, "worker-3", ns.WaitReady("app").Spec.NodeName)
 }
 
+func TestReplicasOtherClaimsFollowItsCopyBeforeItsPodExists(t *testing.T) {
+	t.Parallel()
+	ns := shared(t).Namespace(t)
+	ns.Apply(fmt.Sprintf(twoClaimStatefulSet, 0, "berth"))
+	ns.CreateClaim(onNode("worker-3", cluster.Claim("source", "berth", "32Mi")))
+	ns.CreateClaim(cluster.Claim("log-db-1", "berth", "32Mi"))
+	ns.CreateClaim(cluster.Claim("log-db-11", "berth", "32Mi"))
+	ns.CreateClaim(cluster.CloneOf("source", cluster.Claim("data-db-11", "berth", "32Mi")))
+
+	assert.Equal(t, "worker-3", cluster.NodeOf(ns.WaitBound("log-db-11")))
+	assert.NotContains(t, ns.Kubectl("get", "pvc", "log-db-1", "--output=yaml"), "selected-node")
+}
+
 func TestRestoresSayWhatStandsInTheirWay(t *testing.T) {
 	t.Parallel()
 	ns := snapshotOn(t, "worker-2")

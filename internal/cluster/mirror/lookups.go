@@ -1,6 +1,9 @@
 package mirror
 
 import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/cache"
@@ -48,6 +51,29 @@ func claimsOfPod(pod *corev1.Pod) []string {
 		keys[i] = cache.NewObjectName(pod.Namespace, name).String()
 	}
 	return keys
+}
+
+// ReplicaOf returns the StatefulSet pod that a claim is named for, and all of that pod's claims from
+// templates. Neither the pod nor the other claims need exist.
+func (c *Cluster) ReplicaOf(claim *corev1.PersistentVolumeClaim) (pod string, claims []string) {
+	stem := strings.TrimRight(claim.Name, "0123456789")
+	sets := c.StatefulSets.indexed(cache.NewObjectName(claim.Namespace, stem).String())
+	if len(sets) != 1 {
+		return "", nil
+	}
+	pod = sets[0].Name + "-" + claim.Name[len(stem):]
+	for _, template := range sets[0].Spec.VolumeClaimTemplates {
+		claims = append(claims, template.Name+"-"+pod)
+	}
+	return pod, claims
+}
+
+// claimStemsOfSet returns the keys of a StatefulSet's claims, less the ordinal.
+func claimStemsOfSet(set *appsv1.StatefulSet) (stems []string) {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		stems = append(stems, cache.NewObjectName(set.Namespace, template.Name+"-"+set.Name+"-").String())
+	}
+	return stems
 }
 
 // NodeAt returns the node that a volume.TopologyValue stands for, or nil.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,14 +19,15 @@ import (
 
 // Cluster is the copy. It is empty until Start, and has no snapshots or contents until StartSnapshots.
 type Cluster struct {
-	Claims      Store[*corev1.PersistentVolumeClaim]
-	Volumes     Store[*corev1.PersistentVolume]
-	Classes     Store[*storagev1.StorageClass]
-	Nodes       Store[*corev1.Node]
-	PendingPods Store[*corev1.Pod]
-	DriverPods  Store[*corev1.Pod]
-	Snapshots   Store[*snapshotv1.VolumeSnapshot]
-	Contents    Store[*snapshotv1.VolumeSnapshotContent]
+	Claims       Store[*corev1.PersistentVolumeClaim]
+	Volumes      Store[*corev1.PersistentVolume]
+	Classes      Store[*storagev1.StorageClass]
+	Nodes        Store[*corev1.Node]
+	PendingPods  Store[*corev1.Pod]
+	DriverPods   Store[*corev1.Pod]
+	StatefulSets Store[*appsv1.StatefulSet]
+	Snapshots    Store[*snapshotv1.VolumeSnapshot]
+	Contents     Store[*snapshotv1.VolumeSnapshotContent]
 }
 
 // New returns the copy of a cluster whose driver pods are in the given namespace.
@@ -61,6 +63,10 @@ func New(client kubernetes.Interface, snapshots cache.Getter, namespace string) 
 			empty: &corev1.Pod{},
 			index: func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} },
 		}.store(),
+		StatefulSets: kind[*appsv1.StatefulSet]{
+			source: all(client.AppsV1().RESTClient(), "statefulsets"), empty: &appsv1.StatefulSet{}, index: claimStemsOfSet,
+			trim: func(set *appsv1.StatefulSet) { set.Annotations, set.Spec.Template = nil, corev1.PodTemplateSpec{} },
+		}.store(),
 		Snapshots: kind[*snapshotv1.VolumeSnapshot]{
 			source: all(snapshots, "volumesnapshots"), empty: &snapshotv1.VolumeSnapshot{},
 		}.store(),
@@ -74,7 +80,8 @@ func New(client kubernetes.Interface, snapshots cache.Getter, namespace string) 
 func (c *Cluster) Start(ctx context.Context) bool {
 	var synced []cache.InformerSynced
 	for _, informer := range []cache.SharedIndexInformer{
-		c.Claims.informer, c.Volumes.informer, c.Classes.informer, c.Nodes.informer, c.PendingPods.informer, c.DriverPods.informer,
+		c.Claims.informer, c.Volumes.informer, c.Classes.informer, c.Nodes.informer,
+		c.PendingPods.informer, c.DriverPods.informer, c.StatefulSets.informer,
 	} {
 		go informer.RunWithContext(ctx)
 		synced = append(synced, informer.HasSynced)

@@ -112,10 +112,17 @@ func (p *pass) steerCopy(ctx context.Context) {
 		return
 	}
 	p.family.node = node.Name
-	p.selectNode(ctx, p.claim, node.Name, p.family.source.String()+" is there")
-	for _, pod := range p.cluster.PodsWaitingFor(p.claim) {
-		p.bringPod(ctx, pod, p.claim, node)
+	// The other claims go first: a wrong node refuses the copy, but would keep them.
+	pods := p.cluster.PodsWaitingFor(p.claim)
+	for _, pod := range pods {
+		p.bringPod(ctx, pod, node)
 	}
+	if len(pods) == 0 {
+		// A StatefulSet makes a replica's claims before its pod, which gives a start on the scheduler.
+		replica, claims := p.cluster.ReplicaOf(p.claim)
+		p.bringClaims(ctx, replica, claims, node)
+	}
+	p.selectNode(ctx, p.claim, node.Name, p.family.source.String()+" is there")
 }
 
 // warnOfSharedNode speaks only while a family is growing, so that a settled one is left in peace.

@@ -46,33 +46,11 @@ spec:
             .map(mixed, mixed * mixed % 2147483629)
             .map(mixed, mixed * mixed % 999999999989)
             .sum() % 1000000000000000)
-    - name: resource
-      expression: request.resource.resource
-    - name: new
-      expression: dyn(object)
-    - name: old
-      expression: dyn(oldObject)
-    - name: versions
-      expression: "[variables.new, variables.old].filter(version, version != null)"
+    {{- include "berth.policyVariables" . | nindent 4 }}
     - name: ownVolume
       expression: >-
         variables.versions.all(pv, pv.spec.?nodeAffinity.required.nodeSelectorTerms.orValue([]) == [{'matchExpressions': [
           {'key': dyn('topology.berth.local/node'), 'operator': dyn('In'), 'values': dyn([variables.topology])}]}])
-
-    # What an update changes. An owner reference would let the garbage collector do a thief's deleting.
-    - name: sameBody
-      expression: >-
-        request.operation == 'UPDATE' && variables.new.spec == variables.old.spec &&
-        variables.new.metadata.?labels == variables.old.metadata.?labels &&
-        variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences
-    - name: changedAnnotations
-      expression: >-
-        variables.versions.map(version, version.metadata.?annotations.orValue({}).filter(key,
-          variables.new.metadata.?annotations[?key] != variables.old.metadata.?annotations[?key]))
-    - name: changedFinalizers
-      expression: >-
-        variables.versions.map(version, version.metadata.?finalizers.orValue([]).filter(name,
-          variables.versions.exists(other, !(name in other.metadata.?finalizers.orValue([])))))
   validations:
     - expression: variables.node != ''
       reason: Forbidden
@@ -82,6 +60,13 @@ spec:
         variables.versions.all(pv, pv.spec.?csi.driver.orValue('') == 'csi.berth.local')
       reason: Forbidden
       message: Berth's sidecars may touch only Berth's PVs
+    # Provisioners pick their PVs by these annotations, and would delete whatever the handle names.
+    - expression: >-
+        variables.resource != 'persistentvolumes' || request.operation == 'DELETE' ||
+        ['pv.kubernetes.io/provisioned-by', 'pv.kubernetes.io/migrated-to'].all(key,
+          variables.new.metadata.?annotations[?key].orValue('csi.berth.local') == 'csi.berth.local')
+      reason: Forbidden
+      message: Berth's sidecars may not hand a PV to another provisioner
     # The node would be allowed to read any Secret that its PV names.
     - expression: >-
         variables.resource != 'persistentvolumes' || request.operation != 'CREATE' ||
@@ -124,13 +109,5 @@ spec:
       reason: Forbidden
       message: a node may change only the state of its own Berth snapshots
     {{- end }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: berth-node
-  labels: {{- include "berth.labels" . | nindent 4 }}
-spec:
-  policyName: berth-node
-  validationActions: [Deny]
+{{ include "berth.policyBinding" (dict "root" . "name" "berth-node") }}
 {{- end }}
