@@ -12,6 +12,22 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 
 ---
+# Source: berth/templates/node-quota.yaml
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: berth-node
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: ["system-node-critical"]}
+
+---
 # Source: berth/templates/controller-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -291,8 +307,7 @@ spec:
             - --extra-create-metadata
             - --enable-capacity
             - --capacity-ownerref-level=0
-            # Space comes back a moment after a delete. A poll costs an API call only when the figure changed.
-            - --capacity-poll-interval=3s
+            - --capacity-poll-interval=30s
             - --capacity-threads=4
             - --kube-api-qps=200
             - --kube-api-burst=400

@@ -75,6 +75,8 @@ node:
   priorityClassName: system-node-critical
   podAnnotations: {}
   maxUnavailable: 10%
+  # Free space on a node's own disk always moves, so each poll is an API write for each class and node.
+  capacityPollInterval: 30s
 
 controller:
   resources:

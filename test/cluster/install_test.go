@@ -13,7 +13,8 @@ import (
 	"github.com/berth-csi/berth/test/harness/cluster"
 )
 
-const enforceBaseline = `
+// The second plugin is set as GKE sets it.
+const strictAdmission = `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins:
@@ -22,12 +23,19 @@ plugins:
       apiVersion: pod-security.admission.config.k8s.io/v1
       kind: PodSecurityConfiguration
       defaults: {enforce: baseline}
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}]
 `
 
-func TestThePlainManifestInstallsUnderPodSecurityAndLeavesNothingBehind(t *testing.T) {
+func TestThePlainManifestInstallsUnderStrictAdmissionAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	admission := filepath.Join(t.TempDir(), "admission.yaml")
-	require.NoError(t, os.WriteFile(admission, []byte(enforceBaseline), 0o600))
+	require.NoError(t, os.WriteFile(admission, []byte(strictAdmission), 0o600))
 	c := private(t, cluster.Config{
 		Workers: []cluster.Worker{{Name: "worker"}}, WithoutBerth: true,
 		APIServerArgs: []string{"--admission-control-config-file=" + admission},

@@ -107,8 +107,7 @@ spec:
             - --extra-create-metadata
             - --enable-capacity
             - --capacity-ownerref-level=0
-            # Space comes back a moment after a delete. A poll costs an API call only when the figure changed.
-            - --capacity-poll-interval=3s
+            - --capacity-poll-interval={{ .Values.node.capacityPollInterval }}
             - --capacity-threads=4
             - --kube-api-qps=200
             - --kube-api-burst=400

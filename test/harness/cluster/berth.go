@@ -32,7 +32,7 @@ func (c *Cluster) Upgrade(t T, values ...string) {
 	config := c.state.Config
 	own := fmt.Sprintf("kubeletDir: %q\nsnapshots: {enabled: %t}\n", config.kubeletDir(), config.Snapshots)
 	if len(c.Workers) > 0 {
-		own += fmt.Sprintf("node: {maxUnavailable: 100%%}\ncontroller: {nodeSelector: {%s: %q}}", corev1.LabelHostname, c.Workers[0].hostname())
+		own += fmt.Sprintf("node: {maxUnavailable: 100%%, capacityPollInterval: 3s}\ncontroller: {nodeSelector: {%s: %q}}", corev1.LabelHostname, c.Workers[0].hostname())
 	}
 	args := []string{"upgrade", "--install", "--force-conflicts", "berth", Source(t, "deploy/chart")}
 	for _, layer := range append([]string{own, config.Values}, values...) {
