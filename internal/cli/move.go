@@ -95,7 +95,7 @@ func (s *session) addMoveFlags(command *cobra.Command, abort string) *moveFlags 
 	flags.StringVar(&f.bandwidth, "bandwidth", "", "The most to send, in bytes a second, such as 50Mi")
 	flags.BoolVar(&f.options.Force, "force", false, "Evict a pod even if no controller will start it again")
 	flags.BoolVar(&f.options.Abort, "abort", false, abort)
-	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "How long to wait for a disruption budget, and for a pod to be ready again")
+	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "How long to wait for a disruption budget, for a volume to be unmounted, and for a pod to be ready again")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("to", s.complete(nodeNames)))
 	return f
 }

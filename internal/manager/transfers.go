@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 	"k8s.io/klog/v2"
@@ -16,9 +15,6 @@ import (
 	"github.com/berth-csi/berth/internal/transfer"
 	"github.com/berth-csi/berth/internal/volume"
 )
-
-// A pod is down from the moment that its volume is unmounted, so a sender looks often.
-const restPoll = 25 * time.Millisecond
 
 var errStopped = errors.New("the transfer was stopped, by a later step of its move or by the volume's deletion")
 
@@ -67,17 +63,30 @@ func (m *Manager) receive(ctx context.Context, order report.Order) (address stri
 		}
 		address = port.Addr().String()
 		receiving, end := m.transfers.start(m.life, v.Key)
-		seal := func(ctx context.Context, growth volume.Growth) error { return m.seal(ctx, order, growth) }
+		target := m.targetOf(v, order)
 		go func() {
 			defer end()
-			err := port.Receive(receiving, transfer.Target{Contents: contentsOf(v), Discard: v.Pool.Discard, Seal: seal, Explain: v.Pool.Explain})
-			if err != nil {
+			if err := port.Receive(receiving, target); err != nil {
 				klog.ErrorS(err, "Volume has not arrived", "volume", v.ID())
 			}
 		}()
 		return nil
 	})
 	return address, err
+}
+
+func (m *Manager) targetOf(v *pool.Item, order report.Order) transfer.Target {
+	target := transfer.Target{Contents: contentsOf(v), Discard: v.Pool.Discard, Explain: v.Pool.Explain}
+	target.Seal = func(ctx context.Context, growth volume.Growth) error { return m.seal(ctx, order, growth) }
+	if !v.EnforceSize {
+		// Nothing else keeps it out of the pool's headroom, and of what other volumes have been promised.
+		target.Admit = func(ctx context.Context, bytes int64) error {
+			promise, err := v.Pool.Admit(ctx, bytes, "the next part of the copy")
+			promise.Release()
+			return err
+		}
+	}
+	return target
 }
 
 func (m *Manager) seal(ctx context.Context, order report.Order, growth volume.Growth) error {
@@ -112,7 +121,7 @@ func (m *Manager) Send(ctx context.Context, move volume.Move, route report.Route
 	}
 	defer end()
 	source.Flush = func(ctx context.Context) (bool, error) { return m.flush(ctx, route.Volume) }
-	source.AwaitRest = func(ctx context.Context) (volume.Growth, error) { return m.awaitRest(ctx, route.Volume, move) }
+	source.Look = func(ctx context.Context) (transfer.State, error) { return m.look(ctx, route.Volume, move) }
 	if err := transfer.Send(ctx, source, route, limit, meter); err != nil {
 		return fmt.Errorf("sending %s: %w", route.Volume, err)
 	}
@@ -136,25 +145,25 @@ func (m *Manager) flush(ctx context.Context, text string) (inUse bool, err error
 	return m.checkIdle(v) != nil, nil
 }
 
-// awaitRest waits until a volume is fenced, and neither mounted nor attached. It then stays so until its transfer is stopped.
-func (m *Manager) awaitRest(ctx context.Context, text string, move volume.Move) (growth volume.Growth, err error) {
+// look finds rest in a volume that is fenced, and neither mounted nor attached. That lasts until its transfer is stopped.
+func (m *Manager) look(ctx context.Context, text string, move volume.Move) (state transfer.State, err error) {
 	id, _ := volume.ParseID(text)
-	for rests := false; ; {
-		v, err := m.findVolume(ctx, id)
-		// The first look takes no lock, which would make kubelet's calls fail and back off.
-		if err == nil && v.Move.Stage == volume.Fenced && m.checkIdle(v) == nil {
-			err = m.withVolume(ctx, text, move, func(v *pool.Item) error {
-				growth, rests = v.Growth, m.letGo(v) == nil && m.backendOf(v).Retire(v) == nil
-				return checkStage(v, move, volume.Fenced)
-			})
-		}
-		if err != nil || rests {
-			return growth, err
-		}
-		select {
-		case <-time.After(restPoll):
-		case <-ctx.Done():
-			return "", context.Cause(ctx)
-		}
+	v, err := m.findVolume(ctx, id)
+	if err != nil || v.Move.Stage != volume.Fenced {
+		return state, err
 	}
+	// The first look takes no lock, which would make kubelet's calls fail and back off.
+	obstacle := m.checkIdle(v)
+	if obstacle == nil {
+		err = m.withVolume(ctx, text, move, func(v *pool.Item) error {
+			if state.Growth, obstacle = v.Growth, m.letGo(v); obstacle == nil {
+				obstacle = m.backendOf(v).Retire(v)
+			}
+			return checkStage(v, move, volume.Fenced)
+		})
+	}
+	if state.Fenced = true; obstacle != nil {
+		state.Obstacle = obstacle.Error()
+	}
+	return state, err
 }

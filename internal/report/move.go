@@ -1,6 +1,10 @@
 package report
 
-import "github.com/berth-csi/berth/internal/volume"
+import (
+	"cmp"
+
+	"github.com/berth-csi/berth/internal/volume"
+)
 
 // Step is one of the steps that `berth move` takes. Each can be repeated.
 type Step string
@@ -89,9 +93,11 @@ type Progress struct {
 	Total int64 `json:"total"`
 	// Sent counts the bytes of data that have crossed the network, in all passes.
 	Sent int64 `json:"sent"`
+	// Obstacle says what keeps a fenced source from its last pass.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // Plus describes the volumes of both.
 func (p Progress) Plus(other Progress) Progress {
-	return Progress{min(p.Activity, other.Activity), p.Done + other.Done, p.Total + other.Total, p.Sent + other.Sent}
+	return Progress{min(p.Activity, other.Activity), p.Done + other.Done, p.Total + other.Total, p.Sent + other.Sent, cmp.Or(p.Obstacle, other.Obstacle)}
 }

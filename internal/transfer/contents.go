@@ -41,9 +41,10 @@ func (c Contents) openImage(mode int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := image.Stat(); err != nil || info.Size() < c.ImageSize {
+	// A growth that was interrupted leaves an image longer than its volume, and a pod may have written there.
+	if info, err := image.Stat(); err != nil || info.Size() != c.ImageSize {
 		_ = image.Close()
-		return nil, fmt.Errorf("%s cannot be read to its end: see \"kubectl berth doctor\"", c.Path)
+		return nil, fmt.Errorf("%s does not have its volume's size: abort the move, then restart the pod to finish a growth, or see \"kubectl berth doctor\"", c.Path)
 	}
 	// A reserved block passes for a written one while its page is cached.
 	uncache(image)

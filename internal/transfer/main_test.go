@@ -59,10 +59,13 @@ func send(t require.TestingT, from, to Contents, between func()) int64 {
 	require.NoError(t, Send(context.Background(), Source{
 		Contents: from,
 		Flush:    func(context.Context) (bool, error) { return true, nil },
-		AwaitRest: func(context.Context) (volume.Growth, error) {
+		Look: func(context.Context) (State, error) {
+			if meter.Read().Activity != report.Waiting {
+				return State{}, nil
+			}
 			between()
 			live = meter.Read().Sent
-			return "", nil
+			return State{Fenced: true}, nil
 		},
 	}, r.route, nil, &meter))
 	require.NoError(t, <-r.ended)

@@ -25,6 +25,8 @@ type Target struct {
 	Contents
 	// Discard takes a directory that is not empty out of the contents.
 	Discard func(dir int, name string) error
+	// Admit, if set, is asked for room as the data comes, for contents that have none reserved.
+	Admit func(ctx context.Context, bytes int64) error
 	// Seal is called when the contents are verified and synced.
 	Seal func(context.Context, volume.Growth) error
 	// Explain words an error for the sender's user.
@@ -60,8 +62,12 @@ type receiver struct {
 	// known holds what has been read back from large files and not changed since, so that the last pass,
 	// which a pod waits for, reads only what it wrote.
 	known, previous map[fileID]digests
-	summary         *summary
-	marks           []byte
+	// written are the files that the last pass wrote to.
+	written map[fileID]bool
+	summary *summary
+	marks   []byte
+	// admitted is how much more may be written before Admit is asked again.
+	admitted int64
 }
 
 type fileID struct{ device, inode uint64 }
@@ -107,6 +113,7 @@ func (r *receiver) list() error {
 	if err := r.target.scan(r.ctx, false, r); err != nil {
 		return err
 	}
+	r.written = map[fileID]bool{}
 	if err := r.sendMarks(); err != nil {
 		return err
 	}
@@ -124,18 +131,20 @@ func (r *receiver) Node(n *tree.Node, file *os.File) error {
 	if file == nil {
 		return nil
 	}
+	id, _, err := identify(file)
+	if err != nil {
+		return err
+	}
+	// What is read back must come from the disk, whose write may have failed. The first list trusts no cache.
+	if r.previous == nil || r.written[id] {
+		uncache(file)
+	}
 	var known digests
 	if n.Size > chunkBytes {
-		id, _, err := identify(file)
-		if err != nil {
-			return err
-		}
 		if known = r.previous[id]; known == nil {
 			known = digests{}
 		}
 		r.known[id] = known
-		// What is read back then comes from the disk.
-		uncache(file)
 	}
 	return r.buffers.eachChunk(r.ctx, file, n.Size, known, func(c chunk) error {
 		m := r.summary.chunk(c)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -23,13 +24,29 @@ const (
 	mostLivePass = 5
 )
 
+const (
+	// A pod is down from the moment that its volume is unmounted, so a sender looks often.
+	restPoll = 25 * time.Millisecond
+	// A sender that is kept waiting catches up again after this many times as long as it last took, and at least leastPause.
+	pauseFactor = 10
+	leastPause  = time.Minute
+)
+
 // Source is a volume to send.
 type Source struct {
 	Contents
 	// Flush puts what pods have written into the contents, and reports whether any may write more.
 	Flush func(context.Context) (inUse bool, err error)
-	// AwaitRest returns when nothing can change the contents any more, with the state of their growth.
-	AwaitRest func(context.Context) (volume.Growth, error)
+	// Look says whether the last pass can begin.
+	Look func(context.Context) (State, error)
+}
+
+// State is that of a source.
+type State struct {
+	Fenced bool
+	// Obstacle says what can still change a fenced source. Once there is none, the source stays at rest.
+	Obstacle string
+	Growth   volume.Growth
 }
 
 // Meter holds a sender's progress for others to read.
@@ -86,8 +103,9 @@ type sender struct {
 	meter   *Meter
 
 	// held are the receiver's marks, sorted.
-	held    []mark
-	summary *summary
+	held     []mark
+	summary  *summary
+	lastPass time.Duration
 }
 
 func (s *sender) listen() error {
@@ -120,11 +138,7 @@ func (s *sender) run() error {
 	if err := s.learn(); err != nil {
 		return err
 	}
-	if err := s.copyLive(); err != nil {
-		return err
-	}
-	s.meter.update(func(p *report.Progress) { p.Activity = report.Waiting })
-	growth, err := s.source.AwaitRest(s.ctx)
+	growth, err := s.followUntilRest()
 	if err != nil {
 		return err
 	}
@@ -141,6 +155,28 @@ func (s *sender) run() error {
 	return err
 }
 
+// followUntilRest keeps the copy near to the source for as long as the source is open to pods.
+func (s *sender) followUntilRest() (volume.Growth, error) {
+	for due := (time.Time{}); ; {
+		state, err := s.source.Look(s.ctx)
+		if err != nil || state.Fenced && state.Obstacle == "" {
+			return state.Growth, err
+		}
+		if due.IsZero() || !state.Fenced && time.Now().After(due) {
+			if err := s.copyLive(); err != nil {
+				return "", err
+			}
+			due = time.Now().Add(max(leastPause, pauseFactor*s.lastPass))
+		}
+		s.meter.update(func(p *report.Progress) { p.Activity, p.Obstacle = report.Waiting, state.Obstacle })
+		select {
+		case <-time.After(restPoll):
+		case <-s.ctx.Done():
+			return "", s.ctx.Err()
+		}
+	}
+}
+
 func (s *sender) copyLive() error {
 	var previous int64
 	for pass := range mostLivePass {
@@ -155,10 +191,11 @@ func (s *sender) copyLive() error {
 			}
 			s.meter.update(func(p *report.Progress) { p.Total = total })
 		}
-		before := s.meter.Read().Sent
+		before, began := s.meter.Read().Sent, time.Now()
 		if err := s.pass(report.Copying); err != nil {
 			return err
 		}
+		s.lastPass = time.Since(began)
 		sent := s.meter.Read().Sent - before
 		if !inUse || sent <= littleBytes || pass > 0 && sent > previous/2 {
 			break
@@ -169,7 +206,7 @@ func (s *sender) copyLive() error {
 }
 
 func (s *sender) pass(activity report.Activity) error {
-	s.meter.update(func(p *report.Progress) { p.Activity, p.Done = activity, 0 })
+	s.meter.update(func(p *report.Progress) { p.Activity, p.Done, p.Obstacle = activity, 0, "" })
 	s.summary = newSummary()
 	if err := s.source.scan(s.ctx, activity == report.Copying, s); err != nil {
 		return err

@@ -10,9 +10,12 @@ import (
 	"github.com/berth-csi/berth/internal/linux/extent"
 )
 
+const admissionBytes = 8 << 20
+
 // incoming is a file that is being brought up to date, from its start to its end.
 type incoming struct {
 	file *os.File
+	id   fileID
 	size int64
 	// known loses each chunk that changes.
 	known digests
@@ -30,7 +33,7 @@ func (r *receiver) takeFile(file *os.File, size int64, fresh bool) error {
 	if err != nil {
 		return err
 	}
-	in := &incoming{file: file, size: size, known: r.known[id], zeroing: unix.FALLOC_FL_PUNCH_HOLE}
+	in := &incoming{file: file, id: id, size: size, known: r.known[id], zeroing: unix.FALLOC_FL_PUNCH_HOLE}
 	if r.target.isImage() {
 		in.zeroing = unix.FALLOC_FL_ZERO_RANGE
 	}
@@ -77,6 +80,13 @@ func (r *receiver) write(in *incoming, part extent.Range) error {
 	if err := in.awaitWrites(chunksAtOnce - 1); err != nil {
 		return err
 	}
+	if r.admitted -= part.Length; r.admitted < 0 && r.target.Admit != nil {
+		if err := r.target.Admit(r.ctx, admissionBytes); err != nil {
+			return err
+		}
+		r.admitted += admissionBytes
+	}
+	r.written[in.id] = true
 	data, written := r.buffers.at(in.turn)[:part.Length], make(chan error, 1)
 	if err := r.wire.readData(data); err != nil {
 		return err

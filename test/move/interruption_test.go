@@ -176,7 +176,7 @@ func TestAFullDestinationStopsADirectoryAndLosesNothing(t *testing.T) {
 			require.NoError(t, pod.Write(m.Source, more))
 			m.must(report.Fence)
 			require.NoError(t, m.Source.Unmount())
-			require.ErrorContains(t, sending.Wait(), "check its disk for free space")
+			require.ErrorContains(t, sending.Wait(), `pool "default" on n1`)
 			require.ErrorContains(t, m.Take(report.Retire), "is fenced")
 			if ending == "abort" {
 				m.requireAborted(more)

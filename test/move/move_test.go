@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,7 +79,7 @@ func TestNeverAreBothCopiesOpen(t *testing.T) {
 	require.NoError(t, m.Source.Unpublish())
 	requireClosed(t, m.Source)
 	require.ErrorContains(t, m.Take(report.Retire), "is fenced")
-	require.Equal(t, report.Waiting, sending.Progress().Activity, "a staged filesystem can still change")
+	sending.Await(func(p report.Progress) bool { return strings.Contains(p.Obstacle, m.Source.StagingPath) })
 
 	m.verify(sending)
 	for _, n := range []node{m.from, m.to} {
@@ -207,5 +208,26 @@ func TestAVolumeThatDoesNotFitIsRefusedBeforeAnyCopy(t *testing.T) {
 	occupant = m.to.Created(driver.Spec{Kind: driver.Block, Size: 1200 * MiB})
 	require.ErrorContains(t, m.Reserve(), "the volume needs 1.2Gi")
 	require.NoError(t, occupant.Delete())
+	m.requireAborted(precious)
+}
+
+func TestADirectoryThatHasOutgrownItsSizeStaysOutOfTheHeadroom(t *testing.T) {
+	t.Parallel()
+	disk := scratch.New(t, scratch.Options{Size: 256 * MiB})
+	headroom := disk.Free() - 24*MiB
+	from, to := startNode(t, scratch.Ext4), node{driver.StartOn(t, disk, fmt.Sprint("--headroom=default=", headroom)), disk}
+	v, much := from.Mounted(driver.Spec{Kind: driver.Unenforced, Size: MiB}), pod.Noise(3, 40*MiB)
+	require.NoError(t, pod.Write(v, much))
+	m := trip{v.MoveTo(to.Driver), t, from, to}
+	require.ErrorContains(t, m.Send(m.listen()).Wait(), "the next part of the copy needs")
+	require.GreaterOrEqual(t, disk.Free(), headroom)
+	m.requireAborted(much)
+}
+
+func TestAnImageThatAnInterruptedGrowthLeftLongerIsNotCutShort(t *testing.T) {
+	t.Parallel()
+	m := newTrip(t, block)
+	require.NoError(t, os.Truncate(filepath.Join(m.Source.Home(), "image"), block.Size+MiB))
+	require.ErrorContains(t, m.Send(m.listen()).Wait(), "finish a growth")
 	m.requireAborted(precious)
 }

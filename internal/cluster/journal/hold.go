@@ -94,19 +94,22 @@ func taken(err error) error {
 
 func hold(ctx context.Context, objects typed.ConfigMapInterface, m *Move) (context.Context, *Hold, error) {
 	h := &Hold{objects: objects, move: m}
-	ctx, h.stop = context.WithCancelCause(ctx)
+	held, stop := context.WithCancelCause(ctx)
+	// The heart beats on after an interrupt, while the run puts things in order.
+	ctx, still := context.WithCancel(context.WithoutCancel(ctx))
+	h.stop = func(cause error) { stop(cause); still() }
 	go func() {
 		for ticks := time.Tick(heartbeat); ; {
 			select {
 			case <-ticks:
 				// An API server that is away for a while stops nothing.
-				_ = h.Update(ctx, func(m *Move) { m.Renewed = time.Now() })
+				_ = h.Confirm(ctx)
 			case <-ctx.Done():
 				return
 			}
 		}
 	}()
-	return ctx, h, nil
+	return held, h, nil
 }
 
 // Move returns the move as this run last wrote it. It is only for reading.
@@ -136,6 +139,11 @@ func (h *Hold) Update(ctx context.Context, change func(*Move)) error {
 		h.stop(err)
 	}
 	return err
+}
+
+// Confirm fails if another run has taken the move over.
+func (h *Hold) Confirm(ctx context.Context) error {
+	return h.Update(ctx, func(m *Move) { m.Renewed = time.Now() })
 }
 
 // Release lets the next run start without a wait.

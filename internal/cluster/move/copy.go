@@ -37,7 +37,7 @@ func (r *run) copy(ctx context.Context) error {
 	group.Go(func() error {
 		select {
 		case <-t.ready:
-			return r.stopPods(ctx, t.verified)
+			return r.stopPods(ctx, t)
 		case <-ctx.Done():
 			return nil
 		}
@@ -71,23 +71,30 @@ type tally struct {
 	// ready is closed when only the last pass is left, and verified after that.
 	ready, verified chan struct{}
 
-	mu     sync.Mutex
-	byNode map[string]report.Progress
-	total  report.Progress
+	mu       sync.Mutex
+	byNode   map[string]report.Progress
+	total    report.Progress
+	furthest report.Activity
 }
 
 func (t *tally) note(node string, progress report.Progress) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before := t.total.Activity
 	t.byNode[node], t.total = progress, report.Progress{Activity: report.Verified}
 	for _, one := range t.byNode {
 		t.total = t.total.Plus(one)
 	}
 	t.observer.Show(t.total)
 	for activity, reached := range map[report.Activity]chan struct{}{report.Waiting: t.ready, report.Verified: t.verified} {
-		if before < activity && t.total.Activity >= activity {
+		if t.furthest < activity && t.total.Activity >= activity {
 			close(reached)
 		}
 	}
+	t.furthest = max(t.furthest, t.total.Activity)
+}
+
+func (t *tally) obstacle() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.total.Obstacle
 }

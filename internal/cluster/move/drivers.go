@@ -3,9 +3,11 @@ package move
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
@@ -54,4 +56,27 @@ func reportOf(ctx context.Context, cluster *remote.Cluster, node string) (*repor
 		return nil, err
 	}
 	return remote.Ask[report.Node](ctx, cluster, driver, "report")
+}
+
+func (r *run) down(ctx context.Context, name string) (bool, error) {
+	node, err := r.cluster.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	return err == nil && !objects.NodeReady(node), err
+}
+
+// find returns nil for a volume that has lost its data, or that its node does not report, or whose node is down.
+func (r *run) find(ctx context.Context, name, id string) (*report.Volume, error) {
+	if down, err := r.down(ctx, name); down || err != nil {
+		return nil, err
+	}
+	node, err := reportOf(ctx, r.cluster, name)
+	if err != nil {
+		return nil, fmt.Errorf("%s does not answer: %w", name, err)
+	}
+	if i := slices.IndexFunc(node.Volumes, func(v report.Volume) bool { return v.ID == id && !lostData(v) }); i >= 0 {
+		return &node.Volumes[i], nil
+	}
+	return nil, nil
 }

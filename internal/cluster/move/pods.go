@@ -86,7 +86,20 @@ func checkEvictable(ctx context.Context, cluster *remote.Cluster, pods []*corev1
 			return err
 		}
 	}
-	return nil
+	if len(pods) < 2 {
+		return nil
+	}
+	// Each of them may go, but none comes back before all have gone.
+	budgets, err := survey.List[*policyv1.PodDisruptionBudget](ctx, cluster.PolicyV1().PodDisruptionBudgets(pods[0].Namespace).List, metav1.ListOptions{})
+	for _, budget := range budgets {
+		covered := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+			return !objects.PodReady(pod) || !matches(budget.Spec.Selector, pod.Labels)
+		})
+		if allowed := int(budget.Status.DisruptionsAllowed); len(covered) > allowed {
+			return blockedError{covered[allowed], fmt.Errorf("%d pods share the volumes, and %s lets %d stop at once", len(covered), budget.Name, allowed)}
+		}
+	}
+	return err
 }
 
 // despiteBudgets tries something on the evictees until no budget blocks it, or the user's timeout has passed.
@@ -113,7 +126,7 @@ func (r *run) awaitBudgets(ctx context.Context) error {
 
 // stopPods keeps pods off the sources until those are verified. The PVs go before the pods do, or a
 // replacement would be scheduled to the source, where kubelet would keep the volume staged for it.
-func (r *run) stopPods(ctx context.Context, verified <-chan struct{}) error {
+func (r *run) stopPods(ctx context.Context, copying *tally) error {
 	if err := r.awaitBudgets(ctx); err != nil {
 		return err
 	}
@@ -125,12 +138,15 @@ func (r *run) stopPods(ctx context.Context, verified <-chan struct{}) error {
 		}
 		return r.unbind(ctx, v)
 	})
-	for err == nil {
+	for r.evictionEnds = time.Now(); err == nil; {
 		if err = r.despiteBudgets(ctx, func(pods []*corev1.Pod) error { return r.evictAll(ctx, pods) }); err != nil {
 			break
 		}
+		if obstacle := copying.obstacle(); obstacle != "" && time.Since(r.evictionEnds) > r.options.Timeout {
+			return fmt.Errorf("the source is still not free %s after its pods should have stopped: %s", r.options.Timeout, obstacle)
+		}
 		select {
-		case <-verified:
+		case <-copying.verified:
 			return nil
 		case <-ctx.Done():
 			return nil
@@ -146,6 +162,9 @@ func (r *run) evictAll(ctx context.Context, pods []*corev1.Pod) error {
 			return err
 		}
 		r.say("Evicted pod %s", pod.Name)
+		if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil && time.Until(r.evictionEnds) < time.Duration(*grace)*time.Second {
+			r.evictionEnds = time.Now().Add(time.Duration(*grace) * time.Second)
+		}
 		if r.stopped.IsZero() && objects.PodReady(pod) && !bare(pod) {
 			r.stopped = time.Now()
 		}

@@ -112,6 +112,10 @@ func (r *run) bindSource(ctx context.Context, v journal.Volume) error {
 // bind makes the wanted PV the volume's, whatever an interrupted run has left.
 func (r *run) bind(ctx context.Context, v journal.Volume, wanted *corev1.PersistentVolume) error {
 	pv, err := r.present(ctx, v)
+	if err == nil {
+		// What was read is then no later run's, and the changes below touch no other PV than that one.
+		err = r.Confirm(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -9,11 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-csi/berth/internal/cluster/journal"
-	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
@@ -31,6 +28,8 @@ type run struct {
 	touched bool
 	// stopped is when the first pod that was ready, and that will come back, was evicted.
 	stopped time.Time
+	// evictionEnds is when the last of the evicted pods' grace periods does.
+	evictionEnds time.Time
 }
 
 func (p *planner) begin(ctx context.Context, move journal.Move) error {
@@ -128,18 +127,18 @@ func (r *run) reserve(ctx context.Context) error {
 
 // checkArrived keeps a run from committing to a copy that has been lost since an earlier run verified it.
 func (r *run) checkArrived(ctx context.Context) error {
-	node, err := reportOf(ctx, r.cluster, r.Move().To)
-	if err != nil {
-		return err
-	}
-	for _, v := range r.Move().Volumes {
-		if !slices.ContainsFunc(node.Volumes, func(found report.Volume) bool {
-			return found.ID == v.Target && found.Record.Move.Stage == volume.Arrived && !lostData(found)
-		}) {
-			return fmt.Errorf("%s no longer has the verified copy of %s", r.Move().To, v.Name())
+	return r.each(ctx, func(ctx context.Context, v journal.Volume) error {
+		arrived, err := r.arrived(ctx, v)
+		if err == nil && !arrived {
+			err = fmt.Errorf("%s no longer has the verified copy of %s", r.Move().To, v.Name())
 		}
-	}
-	return nil
+		return err
+	})
+}
+
+func (r *run) arrived(ctx context.Context, v journal.Volume) (bool, error) {
+	target, err := r.find(ctx, r.Move().To, v.Target)
+	return target != nil && target.Record.Move.Stage == volume.Arrived, err
 }
 
 func lostData(v report.Volume) bool {
@@ -159,6 +158,11 @@ func (r *run) conclude(ctx context.Context) error {
 			r.say("PV %s is gone, so its source is kept on %s: `kubectl berth adopt` or `prune` %s", v.PV, v.From, v.Source)
 			return nil
 		}
+		if pv.Spec.CSI.VolumeHandle != v.Target {
+			if err := r.bindTarget(ctx, v); err != nil {
+				return err
+			}
+		}
 		if _, err := r.order(ctx, r.Move().To, report.Open, about(v.Target)); err != nil {
 			return err
 		}
@@ -170,72 +174,10 @@ func (r *run) conclude(ctx context.Context) error {
 	return r.Finish(ctx)
 }
 
-// withdraw leaves no trace of a new move that could not start.
-func (r *run) withdraw(ctx context.Context, cause error) error {
-	if r.touched {
-		return r.retreat(ctx, cause)
-	}
-	tidy, cancel := tidying(ctx)
-	defer cancel()
-	return errors.Join(cause, r.abort(tidy))
-}
-
-// retreat lets the pod run on the source again after a failure, and keeps what has been copied.
-func (r *run) retreat(ctx context.Context, cause error) error {
-	if ctx.Err() != nil {
-		cause = context.Cause(ctx)
-	}
-	if errors.Is(cause, journal.ErrTaken) {
-		return cause
-	}
-	tidy, cancel := tidying(ctx)
-	defer cancel()
-	if r.touched {
-		// Writing to the journal shows that the move is still this run's.
-		err := r.enter(tidy, journal.Copying)
-		if err == nil {
-			err = r.putBack(tidy, report.Unfence)
-		}
-		if err != nil {
-			return fmt.Errorf("%w\nNo data is lost, but the pod may stay down until the move is finished, or undone with `%s`: %w", cause, r.Move().Command("--abort"), err)
-		}
-	}
-	return fmt.Errorf("%w\nThe data is still on its node, and what was copied is kept. To give up, run `%s`", cause, r.Move().Command("--abort"))
-}
-
-func (r *run) abort(ctx context.Context) error {
-	if r.Move().Phase == journal.Committed {
-		return errTooLate(r.Move())
-	}
-	if err := r.enter(ctx, journal.Aborting); err != nil {
-		return err
-	}
-	if err := r.putBack(ctx, report.Stay); err != nil {
-		return err
-	}
-	r.say("Deleting the copy on %s", r.Move().To)
-	if err := r.each(ctx, func(ctx context.Context, v journal.Volume) error {
-		return r.delete(ctx, r.Move().To, report.Discard, v.Target)
-	}); err != nil {
-		return err
-	}
-	return r.Finish(ctx)
-}
-
-// putBack gives the sources back to their pods. It needs nothing of the destination, whose copies stay closed.
-func (r *run) putBack(ctx context.Context, step report.Step) error {
-	r.say("Giving the source back to its pods")
-	err := r.each(ctx, func(ctx context.Context, v journal.Volume) error {
-		_, err := r.order(ctx, v.From, step, about(v.Source))
-		return errors.Join(err, r.bindSource(ctx, v))
-	})
-	return cmp.Or(err, r.evictStranded(ctx, ""))
-}
-
 // delete gives up on a node that is down, or the move could never end. Its copy stays closed to pods.
 func (r *run) delete(ctx context.Context, name string, step report.Step, id string) error {
-	node, err := r.cluster.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && !objects.NodeReady(node) {
+	down, err := r.down(ctx, name)
+	if down {
 		r.say("%s is down: if it comes back, delete what is left there with `kubectl berth prune %s`", name, id)
 		return nil
 	}

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -23,7 +24,7 @@ import (
 func Release(cluster *remote.Cluster, picture *survey.Survey, node, pool string) (*Plan, error) {
 	r := &release{Plan: &Plan{}, cluster: cluster, picture: picture, name: node, node: picture.Node(node), pool: pool}
 	r.findLostPVs()
-	if err := r.checkLoss(); err != nil {
+	if err := errors.Join(r.checkLoss(), checkNoMove(picture, node)); err != nil {
 		return nil, err
 	}
 	for _, pv := range r.pvs {
