@@ -35,7 +35,8 @@ func (b bench) footprint(pool poolKind, kind driver.Kind, count int, mostMiB flo
 	volumes := b.populate(d, kind, count)
 	b.inParallel(count, func(i int) error { _, err := volumes[i].Usage(); return err })
 	b.get(address, "/metrics")
-	resident := figure.Sample{b.residentMiB(d.PID())}
+	mebibytes, _ := b.memory(d.PID())
+	resident := figure.Sample{mebibytes}
 	uncalled := b.cpuShare(d, func() { time.Sleep(time.Duration(b.repeats) * b.duration) })
 	polled := b.cpuShare(d, func() { b.poll(d, address) })
 

@@ -16,10 +16,11 @@ func (b bench) process(pid int) procfs.Proc {
 	return process
 }
 
-func (b bench) residentMiB(pid int) float64 {
+// memory returns the MiB that are resident, and those of them that are not pages of a file.
+func (b bench) memory(pid int) (resident, private float64) {
 	status, err := b.process(pid).NewStatus()
 	require.NoError(b, err)
-	return float64(status.VmRSS) / float64(volume.MiB)
+	return float64(status.VmRSS) / float64(volume.MiB), float64(status.RssAnon) / float64(volume.MiB)
 }
 
 // cpuTime is that of a process and of the programs that it has run. Its own comes from its CPU clock,

@@ -40,7 +40,7 @@ func scaleSuite(b bench) {
 	seen := b.census(c, ns)
 
 	b.Say("This suite runs once. The spread of memory is that across the %d nodes.", b.nodes)
-	b.Table("Claims", "Bound a second", "csi-provisioner, MiB", "Driver, MiB", "A node's CPU for each claim, ms")
+	b.Table("Claims", "Bound a second", "csi-provisioner, MiB", "Of that, private", "Driver, MiB", "A node's CPU for each claim, ms")
 	busy := b.scaleRow(0, nil, nodes, nil)
 	before := b.requests(c)
 	for wave := range waves {
@@ -66,16 +66,19 @@ func scaleSuite(b bench) {
 }
 
 func (b bench) scaleRow(claims int, rate figure.Sample, nodes []simulatedNode, busyBefore []time.Duration) (busy []time.Duration) {
-	var provisioners, drivers, cost figure.Sample
+	var provisioners, caches, drivers, cost figure.Sample
 	for i, n := range nodes {
-		provisioners.Add(b.residentMiB(n.provisionerPID))
-		drivers.Add(b.residentMiB(n.driverPID))
+		resident, private := b.memory(n.provisionerPID)
+		provisioners.Add(resident)
+		caches.Add(private)
+		resident, _ = b.memory(n.driverPID)
+		drivers.Add(resident)
 		busy = append(busy, b.cpuTime(n.provisionerPID)+b.cpuTime(n.driverPID))
 		if busyBefore != nil {
 			cost.Add((busy[i] - busyBefore[i]).Seconds() * 1000 * waves / float64(b.claims))
 		}
 	}
-	b.Row(fmt.Sprint(claims), rate, provisioners, drivers, cost)
+	b.Row(fmt.Sprint(claims), rate, provisioners, caches, drivers, cost)
 	return busy
 }
 
