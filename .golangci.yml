@@ -41,6 +41,9 @@ linters:
       disable: [float-compare, require-error]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Tests misspell on purpose.
+      - {path: _test\.go, linters: [misspell]}
 
 formatters:
   enable: [gofmt]
