@@ -88,7 +88,7 @@ sidecars:
   provisioner:
     image: registry.k8s.io/sig-storage/csi-provisioner:v6.4.1
     resources:
-      requests: {cpu: 10m, memory: 64Mi}
+      requests: {cpu: 10m, memory: 96Mi}
     extraArgs: []
   resizer:
     image: registry.k8s.io/sig-storage/csi-resizer:v2.3.1
