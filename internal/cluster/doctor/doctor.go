@@ -4,6 +4,8 @@ package doctor
 
 import (
 	"context"
+	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -89,6 +91,25 @@ func (e *exam) nodesOf(pv *corev1.PersistentVolume) []*survey.Node {
 // pinned reports whether a PV limits where its pod can run.
 func pinned(pv *corev1.PersistentVolume) bool {
 	return pv != nil && pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil
+}
+
+// nodeLocal tells a node's own disk from a network disk that is pinned to a zone, and outlives its nodes.
+func nodeLocal(pv *corev1.PersistentVolume) bool {
+	if !pinned(pv) {
+		return false
+	}
+	namesNode := func(rule corev1.NodeSelectorRequirement) bool {
+		return slices.Contains([]string{"hostname", "node", "nodename", "metadata.name"}, path.Base(rule.Key))
+	}
+	return pv.Spec.Local != nil || pv.Spec.HostPath != nil || pv.Spec.CSI != nil && slices.Contains(localProvisioners, pv.Spec.CSI.Driver) ||
+		slices.ContainsFunc(rulesOf(pv), namesNode)
+}
+
+func rulesOf(pv *corev1.PersistentVolume) (rules []corev1.NodeSelectorRequirement) {
+	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
+		rules = slices.Concat(rules, term.MatchExpressions, term.MatchFields)
+	}
+	return rules
 }
 
 func (e *exam) claimsBoundTo(pvs []*corev1.PersistentVolume) []Ref {

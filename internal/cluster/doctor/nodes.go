@@ -19,7 +19,7 @@ import (
 func (e *exam) checkNodes() {
 	held := map[*survey.Node][]*corev1.PersistentVolume{}
 	stranded := map[string][]*corev1.PersistentVolume{}
-	for _, pv := range filter(e.PVs, pinned) {
+	for _, pv := range filter(e.PVs, nodeLocal) {
 		switch nodes := e.nodesOf(pv); {
 		case e.moved(pv):
 		case len(nodes) == 1:
@@ -50,10 +50,8 @@ func (e *exam) checkNodes() {
 // placeOf names where a pinned PV says it is.
 func placeOf(pv *corev1.PersistentVolume) string {
 	var values []string
-	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		for _, rule := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			values = append(values, rule.Values...)
-		}
+	for _, rule := range rulesOf(pv) {
+		values = append(values, rule.Values...)
 	}
 	return strings.Join(values, ",")
 }

@@ -43,7 +43,7 @@ func (e *exam) checkPools() {
 }
 
 func poolFinding(node *survey.Node, pool report.Pool) *Finding {
-	switch free := pool.Size - pool.Used; {
+	switch {
 	case survey.Missing(pool):
 		fixes := []Fix{{Advice: fmt.Sprintf("Mount its disk so that %s is on it. The driver needs no restart.", pool.Path)}}
 		if pool.ID != "" {
@@ -57,9 +57,9 @@ func poolFinding(node *survey.Node, pool report.Pool) *Finding {
 				"then stop the node's pods, unmount the disk and check its filesystem.", pool.Path)}},
 		}
 	// Berth's own volumes fill a pool up to its headroom, and no further.
-	case pool.Present && free < pool.Headroom/2:
+	case pool.Present && pool.Free < pool.Headroom/2:
 		return &Finding{
-			Code: PoolFull, What: fmt.Sprintf("has only %s left on the disk of pool %q", volume.FormatSize(free), pool.Name),
+			Code: PoolFull, What: fmt.Sprintf("has only %s left on the disk of pool %q", volume.FormatSize(pool.Free), pool.Name),
 			Why: fmt.Sprintf("Berth leaves %s free there, so other files or volumes with no enforced size took it. "+
 				"Directory volumes fail when the disk is full.", volume.FormatSize(pool.Headroom)),
 			Fixes: []Fix{{Advice: "Grow the disk, or delete what has grown:", Command: shell.Berth("volumes", "-A", "--node", node.Name)}},

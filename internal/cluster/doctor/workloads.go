@@ -60,7 +60,7 @@ func workloadOf(pod *corev1.Pod) Ref {
 
 func (e *exam) checkSharing(w workload) (found bool) {
 	for _, source := range w.volumes {
-		if source.PersistentVolumeClaim == nil {
+		if source.PersistentVolumeClaim == nil || source.PersistentVolumeClaim.ReadOnly {
 			continue
 		}
 		claim := e.Claim(w.Namespace, source.PersistentVolumeClaim.ClaimName)
@@ -105,6 +105,10 @@ func (e *exam) checkSpread(w workload, pods []*corev1.Pod) {
 	var claims []*corev1.PersistentVolumeClaim
 	for _, pod := range pods {
 		anchors, nodes := e.anchors(pod)
+		anchors = filter(anchors, func(claim *corev1.PersistentVolumeClaim) bool {
+			// No constraint could spread replicas that share a claim.
+			return nodeLocal(e.PV(claim.Spec.VolumeName)) && len(e.livePods(claim)) == 1
+		})
 		if len(anchors) == 0 || len(nodes) != 1 || home != nil && nodes[0] != home {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 	"k8s.io/klog/v2"
+	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
 )
@@ -59,18 +61,42 @@ func (c *Cluster) Run(ctx context.Context, driver *corev1.Pod, stdin io.Reader, 
 		VersionedParams(&corev1.PodExecOptions{
 			Container: objects.DriverContainer, Command: append(command, args...), Stdin: stdin != nil, Stdout: true, Stderr: true,
 		}, scheme.ParameterCodec)
-	executor, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, request.URL().String())
+	executor, err := c.executor(request.URL())
 	if err != nil {
 		return err
 	}
 	var stderr bytes.Buffer
 	// The library would print its own account of every timeout.
 	quiet := klog.NewContext(ctx, klog.Logger{})
-	err = executor.StreamWithContext(quiet, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+	ended := make(chan error, 1)
+	go func() {
+		ended <- executor.StreamWithContext(quiet, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+	}()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		// SPDY waits for its upgrade with no regard for the context.
+		return ctx.Err()
+	}
 	if _, exited := errors.AsType[exec.CodeExitError](err); exited && stderr.Len() > 0 {
 		return errors.New(strings.TrimSpace(stderr.String()))
 	}
 	return err
+}
+
+// executor works wherever `kubectl exec` does: some proxies pass no WebSocket, and most roles allow no GET.
+func (c *Cluster) executor(address *url.URL) (remotecommand.Executor, error) {
+	websocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
+	if err != nil {
+		return nil, err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
+	if err != nil {
+		return nil, err
+	}
+	return remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
 }
 
 // Ask runs a `berth` subcommand that prints JSON, and returns its answer.

@@ -2,6 +2,8 @@ package repair
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/cluster/survey"
+	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/shell"
 	"github.com/berth-csi/berth/internal/volume"
 )
@@ -76,25 +79,49 @@ type adopter struct {
 	rivals   map[types.NamespacedName][]*survey.Volume
 	reserved map[types.NamespacedName]*corev1.PersistentVolume
 	pvNames  map[string]bool
+	// handles counts the PVs of each volume ID.
+	handles map[string]int
+}
+
+// checkAllSeen keeps an older volume from being taken because a newer one is out of sight.
+func (a *adopter) checkAllSeen() error {
+	present := map[volume.PoolID]bool{}
+	for _, node := range a.picture.Nodes {
+		for _, pool := range node.Pools() {
+			present[pool.ID] = present[pool.ID] || pool.Present
+		}
+	}
+	for _, node := range a.picture.Nodes {
+		var unseen error
+		if node.Driver != nil && node.Report == nil {
+			unseen = fmt.Errorf("it did not answer: %w", node.Silence)
+		}
+		for _, pool := range node.Pools() {
+			if pool.ID == "" {
+				a.Note("Pool %s on %s has never been seen. If it has a disk, mount that first.", pool.Name, node.Name)
+			} else if !present[pool.ID] {
+				unseen = fmt.Errorf("it cannot read pool %s", pool.Name)
+			}
+		}
+		if unseen != nil && node.Ready() && a.options.Node == "" {
+			return fmt.Errorf("node %s may hold a newer volume for the same claim, and %w: see to that, or name the volumes or a --node", node.Name, unseen)
+		} else if unseen != nil {
+			a.Note("Volumes on %s were not seen, because %v.", node.Name, unseen)
+		}
+	}
+	return nil
 }
 
 func (a *adopter) everything() ([]adoption, error) {
-	for _, node := range a.picture.Nodes {
-		switch {
-		case node.Driver == nil || node.Report != nil:
-		case node.Ready() && a.options.Node == "":
-			return nil, fmt.Errorf("node %s may hold a newer volume for the same claim, and did not answer (%w): "+
-				"try again, or name the volumes or a --node", node.Name, node.Silence)
-		default:
-			a.Note("The volumes on %s were not seen: %v.", node.Name, node.Silence)
-		}
+	if err := a.checkAllSeen(); err != nil {
+		return nil, err
 	}
 	var adoptions []adoption
 	for _, v := range a.picture.Volumes {
 		one := a.adoptionOf(v, types.NamespacedName{})
 		wanted := (a.options.Node == "" || v.Node == a.picture.Node(a.options.Node)) &&
 			(a.options.Namespace == "" || one.claimName.Namespace == a.options.Namespace)
-		if wanted && (v.Orphan() || a.moved(v)) {
+		if wanted && (v.Orphan() || a.moved(v) || a.bound(v) && v.Transit == "" && one.misrecorded()) {
 			adoptions = append(adoptions, one)
 		}
 	}
@@ -120,7 +147,16 @@ func (a *adopter) chosen() ([]adoption, error) {
 
 func (a *adopter) moved(v *survey.Volume) bool { return v.PV != nil && a.picture.Home(v.PV) != v.Node }
 
-// adoptionOf prefers what the cluster says of a volume to its record, which keeps the first claim's name.
+func (a *adopter) bound(v *survey.Volume) bool {
+	return v.PV != nil && a.picture.BoundClaim(v.PV) != nil
+}
+
+// misrecorded reports whether the next rebuild would give the volume to another claim.
+func (one adoption) misrecorded() bool {
+	return one.Record.Backend != "" && types.NamespacedName(one.Record.Claim) != one.claimName
+}
+
+// adoptionOf prefers what the cluster says of a volume to its record.
 func (a *adopter) adoptionOf(v *survey.Volume, chosen types.NamespacedName) adoption {
 	name := types.NamespacedName(v.Record.Claim)
 	switch {
@@ -136,11 +172,22 @@ func (a *adopter) adoptionOf(v *survey.Volume, chosen types.NamespacedName) adop
 }
 
 func (a *adopter) indexRivals(adoptions []adoption) {
+	// Only naming a volume chooses it over one that a filter hides, or whose PV is Released.
+	if len(a.options.Choices) == 0 {
+		adoptions = nil
+		for _, v := range a.picture.Volumes {
+			adoptions = append(adoptions, a.adoptionOf(v, types.NamespacedName{}))
+		}
+	}
 	a.rivals = map[types.NamespacedName][]*survey.Volume{}
 	for _, one := range adoptions {
-		if Superseded(a.picture, one.Volume) == nil {
+		if !a.bound(one.Volume) && Superseded(a.picture, one.Volume) == nil {
 			a.rivals[one.claimName] = append(a.rivals[one.claimName], one.Volume)
 		}
+	}
+	a.handles = map[string]int{}
+	for _, pv := range a.picture.BerthPVs() {
+		a.handles[pv.Spec.CSI.VolumeHandle]++
 	}
 	a.reserved, a.pvNames = map[types.NamespacedName]*corev1.PersistentVolume{}, map[string]bool{}
 	for _, pv := range a.picture.PVs {
@@ -153,6 +200,7 @@ func (a *adopter) indexRivals(adoptions []adoption) {
 
 func (a *adopter) plan(one adoption) error {
 	if one.PV != nil && !a.moved(one.Volume) && one.PV.DeletionTimestamp == nil && a.keptFor(one) {
+		a.record(one)
 		return nil
 	}
 	if err := cmp.Or(a.checkVolume(one), a.checkLeftover(one)); err != nil {
@@ -166,8 +214,23 @@ func (a *adopter) plan(one adoption) error {
 		return err
 	}
 	a.Unmark(a.cluster, one.Volume)
+	a.record(one)
 	a.addSteps(one, pv)
 	return nil
+}
+
+// record comes before the PV, so that a run that is cut short is finished for the same claim.
+func (a *adopter) record(one adoption) {
+	if !one.misrecorded() {
+		return
+	}
+	a.Add(func(ctx context.Context) error {
+		recorded := func(after *report.Node) bool {
+			v := reported(after, one.ID)
+			return v != nil && types.NamespacedName(v.Record.Claim) == one.claimName
+		}
+		return tell(ctx, a.cluster, one.Node, recorded, "set-claim", one.ID, one.claimName.String())
+	}, "Record on %s that volume %s belongs to claim %s", one.Node.Name, one.ID, one.claimName)
 }
 
 // keptFor reports whether the volume's PV is bound to the claim already, or waits for it.
@@ -192,8 +255,10 @@ func (a *adopter) checkVolume(one adoption) error {
 		return fmt.Errorf("it is still mounted on %s: stop the pod that uses it, or restart the node", one.Node.Name)
 	case one.PV == nil:
 		return nil
+	case a.handles[one.ID] > 1:
+		return errors.New("more than one PV has it as its handle: set the wrong one to Retain and delete it")
 	case len(a.picture.Copies(one.PV)) > 1:
-		return fmt.Errorf("more than one node has it, so a disk was cloned: take one of the copies out")
+		return errors.New("more than one node has it, so a disk was cloned: take one of the copies out")
 	case bound == nil && one.PV.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain && !a.moved(one.Volume):
 		return fmt.Errorf("its PV %s is not set to Retain, and is about to be deleted", one.PV.Name)
 	}
@@ -214,16 +279,16 @@ func (a *adopter) checkClaim(one adoption) error {
 				one.claimName, other.Name, elsewhere)
 		}
 	}
-	if rivals := a.rivals[one.claimName]; len(rivals) > 1 {
+	if other := a.reserved[one.claimName]; other != nil && other != one.PV {
+		return fmt.Errorf("PV %s already waits for claim %s: delete that PV first, or pick another name with %s", other.Name, one.claimName, elsewhere)
+	}
+	if rivals := a.rivals[one.claimName]; len(rivals) > 1 && !a.bound(one.Volume) {
 		var ids []string
 		for _, rival := range rivals {
 			ids = append(ids, fmt.Sprintf("%s on %s (created %s)", rival.ID, rival.Node.Name, rival.Record.Created.Format("2006-01-02 15:04:05 MST")))
 		}
 		return fmt.Errorf("claim %s could be %s, and adopt does not choose: name one, as in `%s`",
 			one.claimName, strings.Join(ids, " or "), shell.Berth("adopt", one.ID))
-	}
-	if other := a.reserved[one.claimName]; other != nil && other != one.PV {
-		return fmt.Errorf("PV %s already waits for claim %s: delete that PV first, or pick another name with %s", other.Name, one.claimName, elsewhere)
 	}
 	if one.claim != nil {
 		return checkFit(one)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 
@@ -116,5 +115,5 @@ func deleteOrphan(ctx context.Context, cluster *remote.Cluster, v *survey.Volume
 	if len(owners) > 0 {
 		return fmt.Errorf("volume %s now belongs to PV %s, and was not deleted", v.ID, owners[0].Name)
 	}
-	return cluster.Run(ctx, v.Node.Driver, nil, io.Discard, "delete", v.ID)
+	return tell(ctx, cluster, v.Node, func(after *report.Node) bool { return reported(after, v.ID) == nil }, "delete", v.ID)
 }

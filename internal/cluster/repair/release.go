@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/cluster/survey"
+	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/shell"
 	"github.com/berth-csi/berth/internal/volume"
 )
@@ -46,6 +46,9 @@ func Release(cluster *remote.Cluster, picture *survey.Survey, node, pool string)
 	}
 	return r.Plan, nil
 }
+
+// copyFinalizers hold a claim until a snapshot or a clone of it is made, which now never happens.
+var copyFinalizers = []string{"snapshot.storage.kubernetes.io/pvc-as-source-protection", "provisioner.storage.kubernetes.io/cloning-protection"}
 
 type release struct {
 	*Plan
@@ -127,7 +130,14 @@ func (r *release) deleteClaims() {
 			if err := r.checkStillLost(ctx); err != nil {
 				return err
 			}
-			return remove(ctx, r.cluster.CoreV1().PersistentVolumeClaims(claim.Namespace), claim, nil)
+			claims := r.cluster.CoreV1().PersistentVolumeClaims(claim.Namespace)
+			if err := remove(ctx, claims, claim, nil); err != nil {
+				return err
+			}
+			return change(ctx, claims, claim, func(claim *corev1.PersistentVolumeClaim) error {
+				claim.Finalizers = slices.DeleteFunc(claim.Finalizers, func(f string) bool { return slices.Contains(copyFinalizers, f) })
+				return nil
+			})
 		}, "Delete claim %s", survey.NameOf(claim))
 		r.Note("A StatefulSet or an ephemeral volume gets a new, empty claim. Any other claim is yours to apply again.")
 	}
@@ -239,7 +249,10 @@ func (r *release) forgetPool() {
 	}
 	if pool, known := r.node.Pool(r.pool); known && survey.Missing(pool) && pool.ID != "" {
 		r.Add(func(ctx context.Context) error {
-			return r.cluster.Run(ctx, r.node.Driver, nil, io.Discard, "forget-pool", pool.Name)
+			forgotten := func(after *report.Node) bool {
+				return !slices.ContainsFunc(after.Pools, func(p report.Pool) bool { return p.Name == pool.Name && p.ID == pool.ID && !p.Present })
+			}
+			return tell(ctx, r.cluster, r.node, forgotten, "forget-pool", pool.Name)
 		}, "Forget pool %s (%s) on %s, so that another disk at %s can take its place", pool.Name, pool.ID, r.name, pool.Path)
 	}
 }

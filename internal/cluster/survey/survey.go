@@ -45,7 +45,8 @@ type Survey struct {
 	pvs        map[string]*corev1.PersistentVolume
 	pvsByID    map[string]*corev1.PersistentVolume
 	classes    map[string]*storagev1.StorageClass
-	waiting    map[string]*corev1.PersistentVolumeClaim
+	unborn     map[string]*corev1.PersistentVolumeClaim
+	lost       map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	copies     map[string][]*Volume
 	seenBefore map[string]bool
 }
@@ -107,13 +108,13 @@ func (s *Survey) index() {
 			s.users[key] = append(s.users[key], pod)
 		}
 	}
-	s.waiting = map[string]*corev1.PersistentVolumeClaim{}
+	s.unborn, s.lost = map[string]*corev1.PersistentVolumeClaim{}, map[types.NamespacedName]*corev1.PersistentVolumeClaim{}
 	for _, claim := range s.Claims {
 		switch {
 		case claim.Spec.VolumeName == "":
-			s.waiting["pvc-"+string(claim.UID)] = claim
+			s.unborn["pvc-"+string(claim.UID)] = claim
 		case s.pvs[claim.Spec.VolumeName] == nil:
-			s.waiting[claim.Spec.VolumeName] = claim
+			s.lost[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Spec.VolumeName}] = claim
 		}
 	}
 }

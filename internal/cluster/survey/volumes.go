@@ -1,12 +1,14 @@
 package survey
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
 	"github.com/berth-csi/berth/internal/report"
@@ -33,7 +35,7 @@ func (v *Volume) Orphan() bool { return v.PV == nil && v.Transit == "" }
 func (v *Volume) Describe() string {
 	text := fmt.Sprintf("%s in pool %s on %s", v.ID, v.Pool, v.Node.Name)
 	if claim := v.Record.Claim; claim.Name != "" {
-		text += fmt.Sprintf(", made for claim %s/%s", claim.Namespace, claim.Name)
+		text += fmt.Sprintf(" (claim %s/%s)", claim.Namespace, claim.Name)
 	}
 	return text
 }
@@ -56,19 +58,19 @@ func (s *Survey) joinVolumes() {
 }
 
 func (s *Survey) explainMissingPV(v *Volume) {
-	claim := s.waiting[v.Record.Name]
-	if claim == nil {
-		claim = s.waiting[v.ID]
-	}
-	switch {
-	case claim != nil && claim.Spec.VolumeName == "":
+	switch claim := s.unborn[v.Record.Name]; {
+	case claim != nil:
 		v.Transit = "is being created for claim " + NameOf(claim).String()
 	case v.Busy:
 		v.Transit = "is being changed by its driver"
 	case s.seenBefore != nil && !s.seenBefore[v.ID]:
 		v.Transit = "has only just been created"
 	default:
-		v.Lost = claim
+		// Anyone can write a claim that names a PV, so only the volume's own namespace is believed.
+		named := func(pv string) *corev1.PersistentVolumeClaim {
+			return s.lost[types.NamespacedName{Namespace: v.Record.Claim.Namespace, Name: pv}]
+		}
+		v.Lost = cmp.Or(named(v.Record.Name), named(v.ID))
 	}
 }
 
