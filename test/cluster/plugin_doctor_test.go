@@ -201,17 +201,13 @@ func doctorExplainsSnapshotController(o *operator) {
 	controller := func(args ...string) string { return o.c.Kubectl(o.t, append(args, "-n", namespace)...) }
 	controller("patch", "deployment", name, "--type=json", "-p", `[{"op":"remove","path":"/spec/template/spec/containers/0/args"}]`)
 	controller("rollout", "status", "deployment", name, "--timeout="+cluster.Patience.String())
-	o.ns.Apply(`
-apiVersion: snapshot.storage.k8s.io/v1
-kind: VolumeSnapshot
-metadata: {name: nightly}
-spec: {volumeSnapshotClassName: berth, source: {persistentVolumeClaimName: data}}`)
+	o.ns.CreateSnapshot("nightly", "berth", "data")
 	found := o.diagnoses(expect(doctor.SnapshotsNotDistributed, name, "nightly"))
 
 	// With the flag in place only the effect is left to see, as on a cluster that hides its controllers.
 	o.follow(found[0].Fixes[0])
 	found = o.diagnoses(expect(doctor.SnapshotsNotDistributed, "nightly"))
 	o.follow(found[0].Fixes[0])
-	o.ns.Kubectl("wait", "volumesnapshot/nightly", "--for=jsonpath={.status.readyToUse}=true", "--timeout="+cluster.Patience.String())
+	o.ns.WaitSnapshot("nightly")
 	o.ns.Kubectl("delete", "volumesnapshot", "nightly")
 }

@@ -35,6 +35,17 @@ kind: StorageClass
 metadata: {name: too-early}
 provisioner: csi.berth.local
 volumeBindingMode: WaitForFirstConsumer
+---
+# A network disk in a zone that has no node just now is not lost.
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: zonal}
+spec:
+  storageClassName: network
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  csi: {driver: disks.example.com, volumeHandle: disk-1}
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [west]}]}]}}
 `
 
 // localClaim is bound to a static local PV.
@@ -82,6 +93,7 @@ func doctorWorksOnOtherVolumes(o *operator) {
 	o.localClaim("repo", "worker-3", "/tmp")
 	sharing := "volumes: [{name: data, persistentVolumeClaim: {claimName: repo}}]\n      schedulingGates: [{name: held}]"
 	o.ns.Apply(workload("StatefulSet", "peers", 3, sharing) + "\n---" + workload("Deployment", "web", 2, sharing))
+	o.ns.Apply(workload("Deployment", "readers", 2, strings.Replace(sharing, "repo", "repo, readOnly: true", 1)))
 
 	found := o.diagnoses(
 		expect(doctor.SharedClaim, "peers", "3 replicas", "volumeClaimTemplates:"),

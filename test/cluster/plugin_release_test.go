@@ -46,6 +46,7 @@ func releaseOfALostDisk(o *operator) {
 	node.Reboot(o.t)
 	found := o.diagnoses(missing)
 	assert.Regexp(o.t, `worker-2 +bulk .* PoolMissing\n`, o.succeeds("status"))
+	o.isRefused("cannot read pool bulk", "adopt", "--yes")
 	o.succeeds("release", node.Name, "--pool", "bulk", "--dry-run")
 	require.Nil(o.t, o.claim("data-db-0").DeletionTimestamp)
 	o.follow(found[0].Fixes[1])
@@ -89,6 +90,10 @@ func deadNodeIsReleased(o *operator) {
 
 	dead.Stop(o.t)
 	o.claimOn(dead.Name, "unborn", "berth")
+	o.ns.CreateSnapshot("too-late", "berth", "data-db-0")
+	cluster.Wait(o.t, "the snapshot to hold its claim", func(context.Context) error {
+		return cluster.Expect(len(o.claim("data-db-0").Finalizers) > 1, "it does not")
+	})
 	o.c.Kubectl(o.t, "wait", "node/"+dead.Name, "--for=condition=Ready=Unknown", "--timeout="+cluster.Patience.String())
 	o.c.Kubectl(o.t, "wait", "node/"+dead.Name, "--for=jsonpath={.spec.taints[0].key}", "--timeout="+cluster.Patience.String())
 	o.ns.Apply(statefulSet("idle", 1, "berth", ""))
@@ -118,6 +123,8 @@ func deadNodeIsReleased(o *operator) {
 	assert.Equal(o.t, "precious", o.ns.Sh("files-0", "cat /data/file"))
 
 	dead.Reboot(o.t)
+	// The late snapshot keeps its volume busy for a moment.
+	o.c.Kubectl(o.t, "wait", "volumesnapshotcontents", "--all", "--for=jsonpath={.status.readyToUse}=true", "--timeout="+cluster.Patience.String())
 	o.diagnoses(expect(doctor.VolumeWithoutPV, handleOf(db)), expect(doctor.VolumeWithoutPV, handleOf(idle)), expect(doctor.PoolMissing, dead.Name))
 	o.recovers(db, "berth")
 

@@ -162,7 +162,7 @@ func adoptBindsOldNamesToOldData(o *operator) {
 	o.ns.DeletePod("writer")
 	lost, lostUID := o.ns.WaitBound("lost"), o.claim("lost").UID
 	old := o.orphan("solo", "raw", "plain", "early", "taken", "twin")
-	o.claimOn(node, "twin", "berth")
+	o.claimOn("worker-2", "twin", "berth")
 	youngerTwin := o.orphan("twin")[0]
 	usurper := o.ns.WaitBound(o.claimOn(node, "taken", "berth").Name)
 	o.ns.CreateClaim(cluster.Claim("early", "berth", "1Gi"))
@@ -175,7 +175,12 @@ func adoptBindsOldNamesToOldData(o *operator) {
 	}
 
 	before := o.c.Kubectl(o.t, "get", "pv", "-o", "name")
-	o.isRefused("Dry run", "adopt", "--dry-run")
+	tenant, theft := o.c.Namespace(o.t), cluster.Claim("theft", "berth", "32Mi")
+	theft.Spec.VolumeName = old[0].Name
+	tenant.CreateClaim(theft)
+	assert.NotContains(o.t, o.exits(2, "adopt", "--dry-run"), "theft")
+	tenant.Kubectl("delete", "pvc", "theft")
+	o.isRefused("does not choose", "adopt", "--node", node, "--dry-run")
 	require.Equal(o.t, before, o.c.Kubectl(o.t, "get", "pv", "-o", "name"))
 	printed := o.exits(2, "adopt", "--yes")
 	for _, refusal := range []string{"never replaces a bound claim", "does not choose", "asks for more", "4 refused"} {
@@ -207,4 +212,26 @@ func adoptBindsOldNamesToOldData(o *operator) {
 		o.setPolicy(pv.Name, corev1.PersistentVolumeReclaimDelete)
 	}
 	o.diagnoses()
+
+	// The next rebuild goes by the records.
+	record := func() string { return o.c.Node(node).Sh(o.t, "cat "+fileOf(o.t, old[4], "record.json")) }
+	assert.Contains(o.t, record(), `"mapped"`)
+	o.c.Kubectl(o.t, "exec", "-n", cluster.BerthNamespace, o.c.Node(node).DriverPod(o.t).Name, "--", "berth", "set-claim", handleOf(old[4]), "former/name")
+	o.succeeds("adopt", "--yes")
+	assert.Contains(o.t, record(), `"mapped"`)
+
+	o.c.Apply(o.t, fmt.Sprintf(secondPV, handleOf(old[4])))
+	o.isRefused("more than one PV", "adopt", "--yes")
 }
+
+const secondPV = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: second}
+spec:
+  capacity: {storage: 32Mi}
+  accessModes: [ReadWriteOnce]
+  claimRef: {namespace: default, name: theft}
+  csi: {driver: csi.berth.local, volumeHandle: %s}
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.berth.local/node, operator: In, values: [worker-1]}]}]}}
+`

@@ -30,7 +30,7 @@ func TestPlugin(t *testing.T) {
 	config.WithoutBerth = true
 	config.Values += "\nnode: {nodeSelector: {storage: berth}}"
 	config.Workers = []cluster.Worker{
-		{Name: "worker-1", Disks: map[string]cluster.DiskSpec{cluster.BulkMount: {Filesystem: "xfs", Size: 2 * cluster.Gi}}}, {Name: "worker-2", Disks: bulk(512 * cluster.Mi)}, {Name: "worker-3", Disks: bulk(cluster.Gi)},
+		{Name: "worker-1", Disks: bulk(2 * cluster.Gi)}, {Name: "worker-2", Disks: bulk(512 * cluster.Mi)}, {Name: "worker-3", Disks: bulk(cluster.Gi)},
 	}
 	c := private(t, config)
 	c.Kubectl(t, "label", "nodes", "--all", "storage=berth")

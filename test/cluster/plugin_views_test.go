@@ -21,9 +21,25 @@ type statusRow struct {
 	Pool         report.Pool
 }
 
+const statusRole = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-status}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: berth-status}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-status}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: operator}]
+`
+
 func healthyClusterGivesNoFinding(o *operator) {
 	// The last installation's pods and claims are still on their way out.
 	o.diagnoses()
+	o.c.Apply(o.t, statusRole)
 
 	o.ns.Apply(statefulSet("db", 2, "berth",
 		"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
@@ -70,6 +86,7 @@ func healthyClusterGivesNoFinding(o *operator) {
 
 	assert.Contains(o.t, cluster.Output(o.t, o.c.Plugin(o.t, "__complete", "fsck", "-n", o.ns.Name, "data")), "data-db-0\ndata-db-1\n")
 	o.isRefused("forbidden", "status", "--as", "nobody")
+	assert.NotContains(o.t, o.succeeds("status", "--as", "operator"), "Unreachable")
 }
 
 // A volume exists a moment before its PV, and a PV a moment after its volume.
