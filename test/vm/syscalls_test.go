@@ -51,6 +51,18 @@ func TestClaimedProjectCountsAllThatIsMadeInIt(t *testing.T) {
 	})
 }
 
+func TestClaimedListsTheWholeRangeAndNoMore(t *testing.T) {
+	onEachQuotaDisk(t, func(t *testing.T, disk quotaDisk) {
+		// ext4 skips this one in a search that starts at the first of the range.
+		const awkward, below, above quota.Project = 0x7736_0001, 0x7700_0001, 0x7738_0000
+		quotas, limit := disk.quotas(t), quota.Amount{Bytes: mib}
+		for _, project := range []quota.Project{awkward, below, above} {
+			require.NoError(t, quotas.SetLimit(project, limit))
+		}
+		assert.Equal(t, map[quota.Project]quota.Quota{awkward: {Limit: limit}}, quotas.Claimed())
+	})
+}
+
 func TestDefaultProjectIsNeverLimited(t *testing.T) {
 	onEachQuotaDisk(t, func(t *testing.T, disk quotaDisk) {
 		require.Error(t, disk.quotas(t).SetLimit(0, quota.Amount{Bytes: mib}))

@@ -61,8 +61,13 @@ func (f *Filesystem) Get(p Project) (Quota, error) {
 func (f *Filesystem) Claimed() map[Project]Quota {
 	quotas := map[Project]Quota{}
 	var r record
-	for p := firstClaimable; f.quotactl(cmdGetNext, p, unsafe.Pointer(&r)) == nil && r.project.Claimable(); p = r.project + 1 {
-		quotas[r.project] = r.quota()
+	// ext4 keeps IDs in a tree by their bytes. Where it steps over an empty branch it keeps the lower
+	// bytes of the ID that it was asked for, and so misses projects unless those are zero.
+	const start = firstClaimable &^ 0xff_ffff
+	for p := start; f.quotactl(cmdGetNext, p, unsafe.Pointer(&r)) == nil && r.project < firstClaimable+claimableCount; p = r.project + 1 {
+		if r.project.Claimable() {
+			quotas[r.project] = r.quota()
+		}
 	}
 	return quotas
 }
