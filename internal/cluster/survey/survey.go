@@ -48,6 +48,7 @@ type Survey struct {
 	unborn     map[string]*corev1.PersistentVolumeClaim
 	lost       map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	copies     map[string][]*Volume
+	vanished   map[types.UID]bool
 	seenBefore map[string]bool
 }
 
@@ -68,14 +69,14 @@ func Take(ctx context.Context, cluster *remote.Cluster, options Options) (*Surve
 	s.joinVolumes()
 
 	// A volume that was created or deleted since the nodes were asked looks like a mismatch.
-	// One that is there, or is not, both before and after the listing is real.
+	// One that is there both before and after the listing really has no PV.
 	s.seenBefore = map[string]bool{}
 	for id := range s.copies {
 		s.seenBefore[id] = true
 	}
 	askAll(ctx, cluster, s.mismatchedNodes(), options.NodeTimeout)
 	s.joinVolumes()
-	return s, nil
+	return s, s.findVanished(ctx, cluster)
 }
 
 // list reads each kind before the kind that it refers to, so that what a new object names is seen too.

@@ -2,15 +2,18 @@ package survey
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-csi/berth/internal/cluster/objects"
+	"github.com/berth-csi/berth/internal/cluster/remote"
 	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
 )
@@ -112,10 +115,24 @@ func (s *Survey) Copies(pv *corev1.PersistentVolume) []*Volume {
 
 // Vanished reports whether a Berth PV's node answered without its volume, and not because the
 // volume is being deleted.
-func (s *Survey) Vanished(pv *corev1.PersistentVolume) bool {
-	node := s.Home(pv)
-	deleting := pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-	return node != nil && node.Report != nil && len(s.Copies(pv)) == 0 && !s.seenBefore[pv.Spec.CSI.VolumeHandle] && !deleting
+func (s *Survey) Vanished(pv *corev1.PersistentVolume) bool { return s.vanished[pv.UID] }
+
+// findVanished believes it only of a PV that needed its volume both before and after its node was asked.
+func (s *Survey) findVanished(ctx context.Context, cluster *remote.Cluster) error {
+	lacksVolume := func(pv *corev1.PersistentVolume) bool {
+		deleting := pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+		node := s.Home(pv)
+		return objects.IsBerth(pv) && node != nil && node.Report != nil && len(s.Copies(pv)) == 0 && !deleting
+	}
+	if !slices.ContainsFunc(s.PVs, lacksVolume) {
+		return nil
+	}
+	still, err := List(ctx, cluster.CoreV1().PersistentVolumes().List, metav1.ListOptions{}, lacksVolume)
+	s.vanished = map[types.UID]bool{}
+	for _, pv := range still {
+		s.vanished[pv.UID] = true
+	}
+	return err
 }
 
 // Find returns the one volume that has the given ID, or name, or PV. It returns nil if none has.
