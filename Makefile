@@ -40,7 +40,7 @@ dist: ## Build the plugin for Linux, macOS and Windows, and package the chart, i
 
 lint: packages ## Check the Go code, the scripts, the chart and deploy/berth.yaml
 	"$$(scripts/tool.sh golangci-lint)/bin/golangci-lint" run ./...
-	shellcheck --external-sources .ci/run scripts/*.sh test/harness/cluster/node/*.sh
+	shellcheck --external-sources .ci/run scripts/*.sh test/harness/cluster/node/*.sh test/harness/vm/*.sh
 	$(HELM) lint --quiet --strict --kube-version 1.32.0 deploy/chart
 	@diff -u deploy/berth.yaml <(echo "$$($(RENDER))") || { echo 'deploy/berth.yaml is out of date: run make manifests'; exit 1; }
 

@@ -13,7 +13,8 @@ import (
 
 func TestBandwidthIsReadAsPeopleTypeItOrRefused(t *testing.T) {
 	for text, want := range map[string]int64{
-		"50Mi": 50 * volume.MiB, " 50 MiB/s ": 50 * volume.MiB, "50mib": 50 * volume.MiB, "100M": 100e6, "100m": 100e6,
+		" 50 MiB/s ": 50 * volume.MiB, //nolint:gocritic // People type the spaces.
+		"50Mi":       50 * volume.MiB, "50mib": 50 * volume.MiB, "100M": 100e6, "100m": 100e6,
 		"100MB/s": 100e6, "1.5Gi": 3 * volume.GiB / 2, "500K": 500e3, "500ki": 500 * volume.KiB, "1048576": volume.MiB, "0": 0,
 	} {
 		got, err := parseBandwidth(text)

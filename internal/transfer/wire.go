@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/time/rate"
 
@@ -136,12 +137,14 @@ type throttled struct {
 }
 
 func (t throttled) Write(data []byte) (written int, err error) {
-	for n := 0; written < len(data) && err == nil; written += n {
-		part := data[written:min(len(data), written+t.limit.Burst())]
+	for part := range slices.Chunk(data, t.limit.Burst()) {
 		if err := t.limit.WaitN(t.ctx, len(part)); err != nil {
 			return written, err
 		}
-		n, err = t.out.Write(part)
+		n, err := t.out.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
 	}
-	return written, err
+	return written, nil
 }

@@ -37,15 +37,20 @@ func (b *Backend) Grow(ctx context.Context, v *pool.Item, size, requested int64)
 		}
 	}
 	devices, err := b.devices.Find(v.Image())
+	if err != nil {
+		return explainForeign(err)
+	}
 	defer devices.Close()
 	for _, device := range devices {
-		err = cmp.Or(err, device.Resize())
+		if err := device.Resize(); err != nil {
+			return err
+		}
 	}
 	// With no device, the filesystem grows when it is next mounted.
-	if device := devices.Pick(false); err == nil && device != nil && v.Growth != "" {
+	if device := devices.Pick(false); device != nil && v.Growth != "" {
 		return growFilesystem(ctx, v, device)
 	}
-	return explainForeign(err)
+	return nil
 }
 
 // extendImage returns the image's new size, which is larger than asked if an interrupted growth made it so.

@@ -109,6 +109,9 @@ func openRoot(kind volume.Filesystem, device *loop.Device) (*os.File, error) {
 // Holds looks for the mount's device among the image's.
 func (b *Backend) Holds(v *pool.Item, point *mount.Point) (bool, error) {
 	devices, err := b.devices.Known(v.Image())
+	if err != nil {
+		return false, err
+	}
 	defer devices.Close()
-	return slices.ContainsFunc(devices, func(d *loop.Device) bool { return d.ID == point.Device || d.ID == point.BlockDevice }), err
+	return slices.ContainsFunc(devices, func(d *loop.Device) bool { return d.ID == point.Device || d.ID == point.BlockDevice }), nil
 }

@@ -23,7 +23,7 @@ type group struct {
 
 func (p *planner) groupOf(first *corev1.PersistentVolume) *group {
 	g := &group{pvs: []*corev1.PersistentVolume{first}}
-	for i := 0; i < len(g.pvs); i++ {
+	for i := 0; i < len(g.pvs); i++ { //nolint:intrange // The loop adds to them.
 		claim := p.BoundClaim(g.pvs[i])
 		if claim == nil {
 			continue

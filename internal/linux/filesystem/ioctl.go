@@ -18,8 +18,7 @@ const (
 
 // xfsGeometry is the kernel's struct xfs_fsop_geom.
 type xfsGeometry struct {
-	blockBytes      uint32
-	_               [6]uint32
+	_               [7]uint32
 	inodePercentage uint32
 	blocks          uint64
 	_               [72]byte
