@@ -16,14 +16,14 @@ import (
 )
 
 type options struct {
-	suites                          []suite
-	pools                           []poolKind
-	repeats, volumes, files         int
-	replicas, nodes, claims         int
-	duration                        time.Duration
-	snapshotSizes, moveSizes        []int64
-	largest                         int64
-	hostPath, baseline, chartValues string
+	suites                   []suite
+	pools                    []poolKind
+	repeats, volumes, files  int
+	replicas, nodes, claims  int
+	duration                 time.Duration
+	snapshotSizes, moveSizes []int64
+	largest                  int64
+	hostPath, baseline       string
 }
 
 func parseOptions() options {
@@ -42,7 +42,6 @@ func parseOptions() options {
 	define(&o.claims, "claims", "2000", "the `number` of claims in the scale suite", parseCount)
 	flag.Func("host-path", "the `path` of csi-driver-host-path's static hostpathplugin; without it that peer is not measured", into(&o.hostPath, parseProgram))
 	flag.Func("baseline", "the `path` of another build of berth, to run beside this one in the lifecycle and fio suites", into(&o.baseline, parseProgram))
-	flag.StringVar(&o.chartValues, "values", "", "`YAML` for the chart in the scale suite")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "%q is not an option: name suites with -suites, and see -help\n", flag.Arg(0))

@@ -26,13 +26,16 @@ const (
 	tunedHostPath  = "host-path-tuned"
 )
 
+// usualPolling puts back the chart's default, which the harness shortens.
+const usualPolling = "node: {capacityPollInterval: 30s}\n"
+
 //go:embed hostpath.yaml
 var hostPathManifest string
 
 // clusterWithPeers starts three workers with Kubernetes' default rate limits. Every class keeps its
 // volumes on the same disk of each.
 func (b bench) clusterWithPeers() (c *cluster.Cluster, classes []string) {
-	config := cluster.Config{Values: "pools: {default: {path: " + cluster.BulkPool + "}}"}
+	config := cluster.Config{Values: usualPolling + "pools: {default: {path: " + cluster.BulkPool + "}}"}
 	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
 		disks := map[string]cluster.DiskSpec{cluster.BulkMount: {Filesystem: "ext4", Size: int64(b.replicas+8) * cluster.Gi}}
 		config.Workers = append(config.Workers, cluster.Worker{Name: name, Disks: disks})

@@ -30,7 +30,7 @@ func scaleSuite(b bench) {
 	// At their default rates these two would be all that was measured.
 	unthrottled := []string{"--kube-api-qps=1000", "--kube-api-burst=2000"}
 	c := cluster.Start(b, cluster.Config{
-		Values:        b.chartValues,
+		Values:        usualPolling,
 		SchedulerArgs: unthrottled,
 		// Nodes with no kubelet would be tainted as not ready.
 		APIServerArgs:         []string{"--disable-admission-plugins=TaintNodesByCondition"},
