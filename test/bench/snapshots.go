@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-csi/berth/internal/linux/durable"
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/bench/figure"
 	"github.com/berth-csi/berth/test/harness/driver"
@@ -48,6 +49,7 @@ func snapshotsSuite(b bench) {
 				// The scratch disk is sparse, and would grow by every snapshot.
 				sandbox.Command(b, "fstrim", disk)
 			}
+			require.NoError(b, durable.SyncFilesystem(disk))
 		})
 
 		var pauses figure.Series
