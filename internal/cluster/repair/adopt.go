@@ -249,14 +249,14 @@ func (a *adopter) checkVolume(one adoption) error {
 		return fmt.Errorf("it %s", one.Transit)
 	case one.Record.Backend == "":
 		return fmt.Errorf("its record is damaged: see `%s`", shell.Berth("doctor"))
+	case a.handles[one.ID] > 1:
+		return errors.New("more than one PV has it as its handle: set the wrong one to Retain and delete it")
 	case bound != nil && bound != one.claim:
 		return fmt.Errorf("it belongs to claim %s, and only that claim can have it", survey.NameOf(bound))
 	case one.InUse && bound == nil:
 		return fmt.Errorf("it is still mounted on %s: stop the pod that uses it, or restart the node", one.Node.Name)
 	case one.PV == nil:
 		return nil
-	case a.handles[one.ID] > 1:
-		return errors.New("more than one PV has it as its handle: set the wrong one to Retain and delete it")
 	case len(a.picture.Copies(one.PV)) > 1:
 		return errors.New("more than one node has it, so a disk was cloned: take one of the copies out")
 	case bound == nil && one.PV.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain && !a.moved(one.Volume):
