@@ -472,6 +472,7 @@ spec:
   attachRequired: false
   storageCapacity: true
   fsGroupPolicy: File
+  seLinuxMount: false
   volumeLifecycleModes: [Persistent]
 
 ---

@@ -55,3 +55,9 @@ func TestTheChartTakesValuesAsPeopleTypeThem(t *testing.T) {
 		assert.Contains(t, cluster.Output(t, helmTemplate(t, values)), rendered, values)
 	}
 }
+
+// With seLinuxMount, kubelet would tell the runtime not to relabel, and give a directory an option that it cannot take.
+func TestRelabellingIsLeftToTheRuntime(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, cluster.Output(t, helmTemplate(t, "{}")), "seLinuxMount: false")
+}

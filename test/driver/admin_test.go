@@ -73,6 +73,7 @@ func TestOnlyAMissingPoolCanBeForgottenAndThenStartsAfresh(t *testing.T) {
 	d := start(t)
 	v, lost := d.Created(ext4), d.Pool("default").ID
 	requireRefused(t, d, "missing|present", "forget-pool", "default")
+	requireRefused(t, d, `no pool "other"`, "forget-pool", "other")
 
 	// An empty disk replaces the lost one.
 	d.reboot(func() { require.NoError(t, os.RemoveAll(d.pool())) })

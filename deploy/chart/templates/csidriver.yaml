@@ -7,4 +7,5 @@ spec:
   attachRequired: false
   storageCapacity: true
   fsGroupPolicy: File
+  seLinuxMount: false
   volumeLifecycleModes: [Persistent]
