@@ -1,14 +1,17 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
 	"github.com/berth-csi/berth/internal/volume"
 	"github.com/berth-csi/berth/test/harness/driver"
@@ -78,7 +81,10 @@ func (b bench) startAlone(disk string, change func(*driver.Driver, *exec.Cmd)) *
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 		return cmd.Start()
 	}
-	d.Start()
+	// Start would also make a call that host-path does not know.
+	d.Spawn()
+	_, err := d.Identity.Probe(context.Background(), &csi.ProbeRequest{}, grpc.WaitForReady(true))
+	require.NoError(b, err)
 	return d
 }
 
