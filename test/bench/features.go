@@ -42,8 +42,8 @@ func featuresSuite(b bench) {
 			compare("empty "+label(kind), volume.GiB, b.largest, volume.FormatSize, func(e exercise, size int64) { e.emptyVolume(kind, size) })
 		}
 		compare("idle loop ext4 with data", 16*volume.MiB, volume.GiB, volume.FormatSize, exercise.imageCopies)
-		compare("idle unenforced directory", 100, int64(b.files/10), files, exercise.directoryCopies)
 		compare("unenforced directory", 1000, int64(b.files), files, exercise.manyFiles)
+		compare("idle unenforced directory", 100, int64(b.files/10), files, exercise.directoryCopies)
 	})
 }
 
