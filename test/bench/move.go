@@ -49,7 +49,7 @@ func moveSuite(b bench) {
 				stopped.Add(times.down[round] - times.rebinding[round])
 			}
 			b.Judge("Move of 2Gi, tar / copy", times.tar.Over(times.copy), figure.AtLeast(2))
-			b.Judge("Move of 2Gi, downtime less rebinding / tar", stopped.Over(times.tar), figure.AtMost(1.0/3))
+			b.Judge("Move of 2Gi, downtime less rebinding / tar", stopped.Over(times.tar), figure.AtMost(0.33))
 		})
 		c.Settle(b)
 	}
