@@ -27,7 +27,7 @@ func volumeLock(key volume.Key) lockName { return lockName{pool.Volumes, key} }
 type hold struct {
 	// readers is 0 for a holder that is alone.
 	readers int
-	// yield is set if the holder is a copy, which gives way to pods.
+	// yield is set if the holder gives way to pods: a copy ends, and a brief step finishes.
 	yield    context.CancelCauseFunc
 	released chan struct{}
 }
@@ -71,6 +71,11 @@ func (l *locks) take(name lockName, wanted hold) (unlock func(), err error) {
 
 // change locks an item for one caller.
 func (l *locks) change(name lockName) (unlock func(), err error) { return l.take(name, hold{}) }
+
+// briefly is change for a step that kubelet's calls wait for. Refused, they would back off while a pod is down.
+func (l *locks) briefly(name lockName) (unlock func(), err error) {
+	return l.take(name, hold{yield: func(error) {}})
+}
 
 // copyFrom locks the source of a copy. A snapshot can be read by many. A volume is copied by one, and
 // the returned context ends if a pod needs it.

@@ -49,7 +49,7 @@ func (m *Manager) lockForMove(ctx context.Context, text string, move volume.Move
 		return id, nil, volume.Invalid("%v", err)
 	}
 	for ; ctx.Err() == nil; m.locks.await(ctx, volumeLock(id.Key)) {
-		if unlock, err = m.locks.change(volumeLock(id.Key)); err == nil {
+		if unlock, err = m.locks.briefly(volumeLock(id.Key)); err == nil {
 			return id, unlock, nil
 		}
 	}
