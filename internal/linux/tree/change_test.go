@@ -69,7 +69,7 @@ func TestMeasureToleratesATreeThatVanishes(t *testing.T) {
 
 func TestCopyFailsRatherThanLeaveOutWhatVanished(t *testing.T) {
 	from := t.TempDir()
-	files := []string{write(t, from, "a", "1"), write(t, from, "b", "2")}
+	files := []string{write(t, from, "a", ""), write(t, from, "b", "")}
 	ctx := atStep(t.Context(), 2, func() {
 		for _, file := range files {
 			require.NoError(t, os.Remove(file))

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -25,13 +26,15 @@ func Copy(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer release(target)
-	c := copier{ctx: ctx, root: target, target: newTrail(target), copies: links[unix.FileHandle]{}, buffer: make([]byte, chunkBytes)}
+	c := copier{root: target, target: newTrail(target), copies: links[unix.FileHandle]{}, buffer: make([]byte, attributeBytes)}
 	defer c.target.close()
 
 	// Directories get their attributes after their contents, so only to has an ACL to pass on.
 	err = dropACLs(target)
 	if err == nil {
+		c.filling = startFilling(ctx)
 		err = walk(ctx, source, "", &c)
+		err = cmp.Or(c.filling.finish(), err)
 	}
 	if err == nil {
 		err = c.finishDirectory(source, ".")
@@ -42,10 +45,11 @@ func Copy(ctx context.Context, from, to string) error {
 	return nil
 }
 
+// A copier makes every name, in the order of the walk, and leaves files to be filled.
 type copier struct {
-	ctx    context.Context
-	root   int
-	target *trail
+	root    int
+	target  *trail
+	filling *filling
 	// copies holds handles, because a first name may lie deeper than any path reaches.
 	copies links[unix.FileHandle]
 	buffer []byte
@@ -56,17 +60,23 @@ func (c *copier) visit(dir int, e entry) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	defer source.close()
 	if typeOf(&source.status) == unix.S_IFDIR {
+		source.close()
 		if err := unix.Mkdirat(c.target.top().fd, e.name, 0o700); err != nil {
 			return false, os.NewSyscallError("mkdir", err)
 		}
 		return true, c.target.push(e.name)
 	}
 	if handle, copied := c.copies.recall(&source.status); copied {
+		source.close()
 		return false, linkHandle(c.root, handle, c.target.top().fd, e.name)
 	}
-	return false, c.copyFile(source, e.name)
+	target, err := c.startFile(source, e.name)
+	if err != nil {
+		source.close()
+		return false, err
+	}
+	return false, c.filling.add(filePair{source, target})
 }
 
 func (c *copier) leave(dir int, name string) error {
@@ -91,28 +101,22 @@ func (c *copier) finishDirectory(dir int, name string) error {
 	return copyAttributes(source, &pinned{fd: c.target.top().fd}, c.buffer)
 }
 
-func (c *copier) copyFile(source *pinned, name string) error {
+// startFile makes the first name of a file, which has no data and no attributes yet.
+func (c *copier) startFile(source *pinned, name string) (*pinned, error) {
 	if err := c.create(source, name); err != nil {
-		return err
+		return nil, err
 	}
 	target, err := pin(c.target.top().fd, name)
+	if err != nil || !hasOtherNames(&source.status) {
+		return target, err
+	}
+	handle, _, err := unix.NameToHandleAt(target.fd, "", unix.AT_EMPTY_PATH)
 	if err != nil {
-		return err
+		target.close()
+		return nil, os.NewSyscallError("name_to_handle_at", err)
 	}
-	defer target.close()
-	if typeOf(&source.status) == unix.S_IFREG && source.status.Size > 0 {
-		if err := copyData(c.ctx, source, target, c.buffer); err != nil {
-			return err
-		}
-	}
-	if hasOtherNames(&source.status) {
-		handle, _, err := unix.NameToHandleAt(target.fd, "", unix.AT_EMPTY_PATH)
-		if err != nil {
-			return os.NewSyscallError("name_to_handle_at", err)
-		}
-		c.copies.remember(&source.status, handle)
-	}
-	return copyAttributes(source, target, c.buffer)
+	c.copies.remember(&source.status, handle)
+	return target, nil
 }
 
 // create makes an empty file of source's type, or the same symlink.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -112,8 +113,9 @@ func (h hooked) Err() error {
 
 // atStep gives a context that calls act just before a walk's nth step.
 func atStep(ctx context.Context, n int, act func()) context.Context {
+	var steps atomic.Int64
 	return hooked{ctx, func() {
-		if n--; n == 0 {
+		if steps.Add(1) == int64(n) {
 			act()
 		}
 	}}
