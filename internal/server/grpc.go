@@ -15,10 +15,15 @@ import (
 // Far above any real request, and small enough that a wrong one is refused at once.
 const maxRequestBytes = 1 << 20
 
+// A new goroutine spends a tenth of a short call on growing its stack. These keep theirs. They are no
+// limit: when all are busy, a call gets a new one.
+const workers = 16
+
 // NewGRPC returns a server that logs calls and gives errors their codes. The extra interceptors see the codes.
 func NewGRPC(extra ...grpc.UnaryServerInterceptor) *grpc.Server {
 	return grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.NumStreamWorkers(workers),
 		grpc.ChainUnaryInterceptor(extra...),
 		grpc.ChainUnaryInterceptor(logCall, giveCode),
 	)
