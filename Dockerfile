@@ -6,11 +6,11 @@ FROM ${DEBIAN_IMAGE} AS tools
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends e2fsprogs xfsprogs \
  && rm -rf /var/lib/apt/lists
-RUN programs=$(for name in mkfs.ext4 debugfs e2fsck resize2fs mkfs.xfs xfs_repair; do command -v $name || exit; done) \
+RUN programs=$(for name in e2fsck resize2fs mkfs.xfs xfs_repair; do command -v $name || exit; done) \
  && libraries=$(ldd $programs | grep -o '/lib[^ ]*' | sort -u) \
  && mkdir -p /out/usr/bin /out/tmp \
  && cp --dereference $programs /out/usr/bin \
- && cp --dereference --parents $libraries /etc/mke2fs.conf /usr/share/xfsprogs/mkfs/lts_5.10.conf \
+ && cp --dereference --parents $libraries /usr/share/xfsprogs/mkfs/lts_5.10.conf \
       /usr/share/doc/*/copyright /out
 
 FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS build

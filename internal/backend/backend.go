@@ -20,9 +20,10 @@ type Backend interface {
 
 // Contents makes and changes what a volume holds.
 type Contents interface {
-	// Create gives a draft empty, synced contents.
+	// Create gives a draft empty contents.
 	Create(ctx context.Context, draft *pool.Item) error
-	// Copy gives a draft a synced copy of what source holds at one moment. It admits a snapshot's space itself.
+	// Copy gives a draft a copy of what source holds at one moment, and syncs what the draft's commit
+	// will not. It admits a snapshot's space itself.
 	Copy(ctx context.Context, source, draft *pool.Item, cut Cut) error
 	// Grow makes a volume at least size bytes large, or finishes doing so.
 	Grow(ctx context.Context, v *pool.Item, size, requested int64) error
@@ -49,7 +50,7 @@ type Observer interface {
 
 // Mover does what differs between backends when a volume moves to another node.
 type Mover interface {
-	// Reserve gives a draft empty, synced contents to receive a volume into.
+	// Reserve gives a draft empty contents to receive a volume into.
 	Reserve(draft *pool.Item) error
 	// Flush makes a volume's contents hold what its pods have written so far.
 	Flush(v *pool.Item) error

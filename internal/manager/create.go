@@ -87,7 +87,11 @@ func (m *Manager) createEmpty(ctx context.Context, request volume.Request, pools
 		return nil, err
 	}
 	record.RequestedSize = size.Required
-	return m.build(ctx, record, pools, func(draft *pool.Item) error { return m.backendOf(draft).Create(m.work, draft) })
+	v, err := m.build(ctx, record, pools, func(draft *pool.Item) error { return m.backendOf(draft).Create(m.work, draft) })
+	if err == nil && v.Backend == volume.Loop {
+		m.loop.WarmUp(m.life, v)
+	}
+	return v, err
 }
 
 // build admits a volume to the roomiest of the pools, and fills it as a draft.

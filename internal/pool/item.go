@@ -43,6 +43,13 @@ func (i *Item) Image() string { return filepath.Join(i.Dir(), imageName) }
 // Data is the path of a directory item's contents.
 func (i *Item) Data() string { return filepath.Join(i.Dir(), dataName) }
 
+func (i *Item) contents() string {
+	if i.Backend == volume.Loop {
+		return i.Image()
+	}
+	return i.Data()
+}
+
 func (i *Item) recordPath() string { return filepath.Join(i.Dir(), recordName) }
 
 func (p *Pool) read(kind Kind, key volume.Key) *Item {
@@ -101,14 +108,14 @@ func (p *Pool) NewDraft(kind Kind, record volume.Record, promise *Promise) (*Ite
 	return draft, nil
 }
 
-// Commit puts a draft in place, durably. Its contents are synced already.
+// Commit puts a draft in place, durably. It syncs the image or the top directory, and nothing beneath that.
 func (i *Item) Commit() error { return i.Pool.change(i.commit) }
 
 func (i *Item) commit() error {
 	from := i.Dir()
-	err := durable.WriteFile(i.recordPath(), encode(i.Record))
+	err := os.WriteFile(i.recordPath(), encode(i.Record), 0o600)
 	if err == nil {
-		err = durable.Sync(from)
+		err = durable.SyncAll(i.contents(), i.recordPath(), from)
 	}
 	if err == nil {
 		err = durable.Rename(from, i.Pool.join(string(i.Kind), string(i.Key)))

@@ -76,7 +76,7 @@ func ParseMarker(data []byte) (volume.PoolID, error) {
 
 // readDocument reads a small file. What stands in its place may be anything, such as a pipe or a huge file.
 func readDocument(path string) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOATIME, 0)
 	if err != nil {
 		return nil, err
 	}

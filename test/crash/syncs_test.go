@@ -47,8 +47,9 @@ var sites = []site{
 	{"the entries that are found", `start: fsync pool/(volumes|snapshots) `, killDirectory, crash.Create, "was acknowledged and is lost", ""},
 	{"the pool's and the state's directories", `start: fsync (state|state/pools|/\S+) `, cutDirectory, crash.Start, "", journalOrder},
 
-	{"a new image", `create: fsync pool/drafts/ID/image `, cut(driver.Ext4), crash.Create, "", noDiskCache},
+	{"a new image", `create: fsync pool/drafts/ID/image `, cut(driver.Ext4), crash.Create, "SuperblockDamaged", ""},
 	{"a new directory", `create: fsync pool/drafts/ID/data `, cutDirectory, crash.Create, "", journalOrder},
+	{"a copied directory's top", `fsync pool/drafts/ID/data `, cutDirectory, crash.Snapshot, "", "the whole filesystem has just been synced"},
 	{"a copied image", `fsync pool/drafts/ID/image `, cut(driver.Ext4), crash.Snapshot, "", noDiskCache},
 	{"a copied directory", `syncfs pool/drafts/ID/data `, cutDirectory, crash.Snapshot, "synced data was lost", ""},
 	{"a new record", `fsync pool/drafts/ID/record.json `, cutDirectory, crash.Create, "the acknowledged size", ""},

@@ -61,8 +61,8 @@ func whileAborted(t *testing.T, call func() error) (err error) {
 func TestACreateThatOutlivesItsCallIsFoundByTheRetryAndHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	d := start(t)
-	mkfs := newGate(t, d, "mkfs.ext4")
-	spec, before := named(sized(ext4, GiB), "slow"), d.Capacity(ext4)
+	mkfs := newGate(t, d, "mkfs.xfs")
+	spec, before := named(sized(xfs, GiB), "slow"), d.Capacity(ext4)
 	ctx, giveUp := context.WithCancel(t.Context())
 	first := inBackground(func() error { return failure(d.Controller.CreateVolume(ctx, spec.Request())) })
 	mkfs.awaitArrival()
@@ -150,8 +150,8 @@ func TestNeitherQuestionsNorOtherVolumesMakeACallFail(t *testing.T) {
 func TestSIGTERMDuringACreateIsACleanStopThatTheRetryMakesGood(t *testing.T) {
 	t.Parallel()
 	d := start(t)
-	mkfs := newGate(t, d, "mkfs.ext4")
-	spec := named(ext4, "interrupted")
+	mkfs := newGate(t, d, "mkfs.xfs")
+	spec := named(xfs, "interrupted")
 	create := inBackground(func() error { return failure(d.Create(spec)) })
 	mkfs.awaitArrival()
 	d.Signal(syscall.SIGTERM)
@@ -169,9 +169,9 @@ func TestSIGTERMDuringACreateIsACleanStopThatTheRetryMakesGood(t *testing.T) {
 func TestAFailedFormatIsReportedAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	d := start(t)
-	intercept(t, d, "mkfs.ext4", "echo 'the reason' >&2; exit 1")
+	intercept(t, d, "mkfs.xfs", "echo 'the reason' >&2; exit 1")
 	before := d.Capacity(ext4)
-	require.ErrorContains(t, failure(d.Create(ext4)), "the reason")
+	require.ErrorContains(t, failure(d.Create(xfs)), "the reason")
 	d.RequireEmpty()
 	await(t, "the space is back", func() bool { return d.Capacity(ext4) > before-MiB })
 }

@@ -283,6 +283,8 @@ func TestPublishAndUnpublishStartNoProgram(t *testing.T) {
 	t.Parallel()
 	d := start(t)
 	atStart := childFaults(t, d)
+	d.Created(xfs)
+	require.NotEqual(t, atStart, childFaults(t, d), "the count must show that mkfs.xfs ran")
 	for _, spec := range allKinds {
 		if spec.Kind != driver.Block {
 			spec.MountOptions = []string{"noatime"}
@@ -290,7 +292,6 @@ func TestPublishAndUnpublishStartNoProgram(t *testing.T) {
 		v := d.Created(spec)
 		require.NoError(t, v.Stage())
 		before := childFaults(t, d)
-		require.NotEqual(t, atStart, before, "the count must show that mkfs ran")
 		require.NoError(t, v.Publish())
 		require.NoError(t, v.Unpublish())
 		require.NoError(t, publishReadOnly(t, d, v))

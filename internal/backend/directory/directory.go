@@ -40,9 +40,6 @@ func (*Backend) Create(_ context.Context, draft *pool.Item) error {
 	if err == nil {
 		err = setLimit(draft, draft.Size)
 	}
-	if err == nil {
-		err = durable.Sync(draft.Data())
-	}
 	return err
 }
 

@@ -1,9 +1,6 @@
 package directory
 
-import (
-	"github.com/berth-csi/berth/internal/linux/durable"
-	"github.com/berth-csi/berth/internal/pool"
-)
+import "github.com/berth-csi/berth/internal/pool"
 
 // Reserve makes an empty directory. Its limit is twice its size for now, because a file that was renamed
 // between two passes is there twice for a while.
@@ -11,10 +8,7 @@ func (*Backend) Reserve(draft *pool.Item) error {
 	if err := makeData(draft); err != nil {
 		return err
 	}
-	if err := setLimit(draft, 2*draft.Size); err != nil {
-		return err
-	}
-	return durable.Sync(draft.Data())
+	return setLimit(draft, 2*draft.Size)
 }
 
 // Flush has nothing to do: pods and the driver share the directory's cache.

@@ -36,9 +36,9 @@ func (b *Backend) Copy(ctx context.Context, source, draft *pool.Item, cut backen
 	if _, problem := examine(source); problem != nil {
 		return backend.Refuse(*problem)
 	}
-	devices, err := b.devices.Find(source.Image())
+	devices, err := b.devicesOf(source)
 	if err != nil {
-		return explainForeign(err)
+		return err
 	}
 	release := sync.OnceFunc(devices.Close)
 	defer release()
@@ -68,15 +68,9 @@ func (b *Backend) Copy(ctx context.Context, source, draft *pool.Item, cut backen
 	defer c.to.Close()
 
 	if device := devices.Pick(false); device != nil {
-		err = c.copyLive(ctx, device)
-	} else {
-		err = c.copyFrom(ctx, ctx, c.from)
+		return c.copyLive(ctx, device)
 	}
-	if err != nil {
-		return err
-	}
-	c.cut.Taken()
-	return c.to.Sync()
+	return c.copyFrom(ctx, ctx, c.from, extent.Gentle)
 }
 
 // admit finds what there is to copy from a file, and makes sure of room for it. It waits for room only
@@ -91,12 +85,12 @@ func (c *copier) admit(patience context.Context, from *os.File) (extent.Ranges, 
 	return written, err
 }
 
-func (c *copier) copyFrom(ctx, patience context.Context, from *os.File) error {
+func (c *copier) copyFrom(ctx, patience context.Context, from *os.File, pace extent.Pace) error {
 	written, err := c.admit(patience, from)
 	if err != nil {
 		return err
 	}
-	return extent.Copy(ctx, from, c.to, written)
+	return extent.Copy(ctx, from, c.to, written, pace)
 }
 
 func (c *copier) attempt() volume.Overrun {
@@ -165,7 +159,7 @@ func (c *copier) copyFrozen(ctx context.Context, live liveSource, written extent
 		return err
 	}
 	return whileFrozen(ctx, c.source, live.root, c.attempt(), func(ctx context.Context) error {
-		return c.copyFrom(ctx, impatient(ctx), c.from)
+		return c.copyFrom(ctx, impatient(ctx), c.from, extent.Hurried)
 	})
 }
 
@@ -182,7 +176,7 @@ func (c *copier) timeSample(ctx context.Context, written extent.Ranges) (time.Du
 		return 0, err
 	}
 	start := time.Now()
-	err = extent.Copy(ctx, c.from, scratch, sample)
+	err = extent.Copy(ctx, c.from, scratch, sample, extent.Hurried)
 	const caution = 1.25
 	return time.Duration(caution * float64(time.Since(start)) * float64(written.Bytes()) / float64(max(sample.Bytes(), 1))), err
 }

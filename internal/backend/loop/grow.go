@@ -36,9 +36,9 @@ func (b *Backend) Grow(ctx context.Context, v *pool.Item, size, requested int64)
 			return err
 		}
 	}
-	devices, err := b.devices.Find(v.Image())
+	devices, err := b.devicesOf(v)
 	if err != nil {
-		return explainForeign(err)
+		return err
 	}
 	defer devices.Close()
 	for _, device := range devices {
@@ -73,7 +73,7 @@ func extendImage(ctx context.Context, v *pool.Item, size int64) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		err = extend(image, info.Size(), size)
+		err = extend(v.Pool, image, info.Size(), size)
 		promise.Taken()
 		if err != nil {
 			return 0, v.Pool.Explain(err)

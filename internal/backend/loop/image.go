@@ -19,14 +19,14 @@ import (
 
 // Backend holds volumes as images.
 type Backend struct {
-	devices   *loop.Index
-	formatter filesystem.Formatter
+	devices *loop.Index
+	warmUps *warmUps
 }
 
 // New returns a Backend that knows the loop devices which earlier processes left.
 func New() (*Backend, error) {
 	devices, err := loop.NewIndex()
-	return &Backend{devices: devices}, err
+	return &Backend{devices: devices, warmUps: newWarmUps()}, err
 }
 
 // Close removes the idle loop devices.
@@ -39,20 +39,13 @@ func (b *Backend) Create(ctx context.Context, draft *pool.Item) error {
 		return err
 	}
 	defer image.Close()
-	if !draft.Block() {
-		if err := b.formatter.Format(ctx, kindOf(draft), draft.Image(), draft.Size); err != nil {
-			return err
-		}
-		if err := fillHoles(image, draft.Size); err != nil {
-			return err
-		}
+	if draft.Block() {
+		return nil
 	}
-	if err := image.Sync(); err != nil {
+	if err := filesystem.Format(ctx, kindOf(draft), draft.Image(), draft.Size); err != nil {
 		return err
 	}
-	// All further I/O is direct, so what mkfs left in the page cache is of no use.
-	_ = unix.Fadvise(int(image.Fd()), 0, 0, unix.FADV_DONTNEED)
-	return nil
+	return fillHoles(image, draft.Size)
 }
 
 func kindOf(item *pool.Item) filesystem.Kind { return filesystem.Kind(item.Filesystem) }
@@ -64,7 +57,7 @@ func createImage(draft *pool.Item) (*os.File, error) {
 		return nil, err
 	}
 	if draft.Kind == pool.Volumes {
-		err = extend(image, 0, draft.Size)
+		err = extend(draft.Pool, image, 0, draft.Size)
 		draft.Promise.Taken()
 	} else {
 		err = image.Truncate(draft.Size)
@@ -88,8 +81,12 @@ func createFile(p *pool.Pool, path string, flags int) (*os.File, error) {
 
 // extend reserves the added range before the size says that it is there. It covers no more than that
 // range, because XFS wants free space even for blocks that are allocated.
-func extend(image *os.File, from, to int64) error {
-	if err := extent.Reserve(image, extent.Range{Start: from, Length: to - from}); err != nil {
+func extend(p *pool.Pool, image *os.File, from, to int64) error {
+	reserve := extent.Reserve
+	if p.Filesystem == filesystem.Ext4 {
+		reserve = extent.ReserveInSteps
+	}
+	if err := reserve(image, extent.Range{Start: from, Length: to - from}); err != nil {
 		// ext4 keeps what a failed allocation got, which is all that the pool had.
 		return errors.Join(err, image.Truncate(from))
 	}
@@ -102,11 +99,7 @@ func fillHoles(image *os.File, size int64) error {
 	if err != nil || extent.Allocated(info) >= size {
 		return err
 	}
-	const step = 64 * volume.MiB // XFS wants free space for the whole of each step.
-	for at := int64(0); at < size && err == nil; at += step {
-		err = extent.Reserve(image, extent.Range{Start: at, Length: min(step, size-at)})
-	}
-	return err
+	return extent.ReserveInSteps(image, extent.Range{Length: size})
 }
 
 func openImage(item *pool.Item, mode int) (*os.File, error) {
@@ -135,6 +128,7 @@ func examine(item *pool.Item) (fs.FileInfo, *volume.Problem) {
 
 // Retire refuses an image that is attached.
 func (b *Backend) Retire(item *pool.Item) error {
+	b.warmUps.stop(item)
 	unused, err := b.devices.Unused(item.Image())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -143,6 +137,13 @@ func (b *Backend) Retire(item *pool.Item) error {
 		return volume.Precondition("the volume is still attached to a loop device: stop the pods that use it")
 	}
 	return explainForeign(err)
+}
+
+// devicesOf is for a caller that has locked the item.
+func (b *Backend) devicesOf(item *pool.Item) (loop.Devices, error) {
+	b.warmUps.stop(item)
+	devices, err := b.devices.Find(item.Image())
+	return devices, explainForeign(err)
 }
 
 func explainForeign(err error) error {

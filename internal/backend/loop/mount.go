@@ -19,6 +19,7 @@ import (
 
 // attach gives a whole image a device. A raw block volume's is kept, since binding its node does not hold it open.
 func (b *Backend) attach(ctx context.Context, v *pool.Item, readOnly bool) (*loop.Device, error) {
+	b.warmUps.stop(v)
 	info, problem := examine(v)
 	if problem != nil {
 		return nil, backend.Refuse(*problem)

@@ -14,7 +14,7 @@ func (*Backend) Reserve(draft *pool.Item) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(image.Sync(), image.Close())
+	return image.Close()
 }
 
 // Flush writes what a volume's filesystem or device still has in memory to its image.

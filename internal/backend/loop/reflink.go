@@ -98,15 +98,15 @@ func (c *copier) copyByLink(ctx context.Context, live liveSource, l *link) error
 	if err != nil {
 		return err
 	}
-	return extent.Copy(ctx, l.file, c.to, written)
+	return extent.Copy(ctx, l.file, c.to, written, extent.Gentle)
 }
 
 func (c *copier) shareInSteps(ctx context.Context, l *link) error {
-	for at := int64(0); at < c.source.Size; at += linkStep {
+	for step := range (extent.Ranges{{Length: c.source.Size}}).Pieces(linkStep) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := extent.Share(c.from, l.file, extent.Range{Start: at, Length: min(linkStep, c.source.Size-at)}); err != nil {
+		if err := extent.Share(c.from, l.file, step); err != nil {
 			return err
 		}
 	}

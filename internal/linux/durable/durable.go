@@ -22,6 +22,28 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// SyncAll is Sync for several paths. It starts writing them all first, so that one commit of the
+// filesystem's journal can cover them.
+func SyncAll(paths ...string) error {
+	var files []*os.File
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		// Only a hint: a write that fails is reported by the sync.
+		_ = unix.SyncFileRange(int(file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+		files = append(files, file)
+	}
+	for _, file := range files {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // SyncFilesystem writes all of the filesystem that holds path to disk.
 func SyncFilesystem(path string) error {
 	file, err := os.Open(path)
@@ -31,8 +53,8 @@ func SyncFilesystem(path string) error {
 	return errors.Join(os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd()))), file.Close())
 }
 
-// WriteFile writes and syncs a file. Its name is durable only once its directory is synced.
-func WriteFile(path string, data []byte) error {
+// writeFile writes and syncs a file. Its name is durable only once its directory is synced.
+func writeFile(path string, data []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return err
@@ -46,7 +68,7 @@ func WriteFile(path string, data []byte) error {
 // ReplaceFile gives path new contents. A crash leaves the old ones or the new.
 func ReplaceFile(path string, data []byte) error {
 	temporary := path + TemporarySuffix
-	err := WriteFile(temporary, data)
+	err := writeFile(temporary, data)
 	if err == nil {
 		err = os.Rename(temporary, path)
 	}

@@ -10,17 +10,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const chunkBytes = 1 << 20
+
+// Pace is how many requests a copy keeps in the disk's queue.
+type Pace int
+
 const (
-	chunkBytes = 1 << 20
-	// Direct I/O has no read-ahead, so several requests are kept in flight.
-	copiers = 4
+	// Gentle leaves the disk to others between requests. A sync in a loop volume goes to the disk about ten
+	// times, and each waits behind all that a copy has queued.
+	Gentle Pace = 1
+	// Hurried makes up for the read-ahead that direct I/O lacks.
+	Hurried Pace = 4
 )
 
 // Copy copies ranges to the same places in a file that reads as zeros, and does not sync it. Both files
 // may be open for direct I/O. The copy shares no block with its source, and leaves out runs of zeros.
-func Copy(ctx context.Context, from, to *os.File, ranges Ranges) error {
+func Copy(ctx context.Context, from, to *os.File, ranges Ranges, pace Pace) error {
 	// Mapped memory is aligned for direct I/O, and goes back to the system as soon as the copy ends.
-	buffers, err := unix.Mmap(-1, 0, copiers*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	buffers, err := unix.Mmap(-1, 0, int(pace)*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return os.NewSyscallError("mmap", err)
 	}
@@ -40,13 +47,11 @@ func Copy(ctx context.Context, from, to *os.File, ranges Ranges) error {
 	}
 	group.Go(func() error {
 		defer close(chunks)
-		for _, r := range ranges {
-			for at, end := r.Start, r.Start+r.Length; at < end; at += chunkBytes {
-				select {
-				case chunks <- Range{at, min(chunkBytes, end-at)}:
-				case <-running.Done():
-					return context.Cause(running)
-				}
+		for chunk := range ranges.Pieces(chunkBytes) {
+			select {
+			case chunks <- chunk:
+			case <-running.Done():
+				return context.Cause(running)
 			}
 		}
 		return nil

@@ -11,32 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Range is a run of bytes in a file.
-type Range struct{ Start, Length int64 }
-
-// Ranges are in order, and do not overlap.
-type Ranges []Range
-
-// Bytes is their total length.
-func (all Ranges) Bytes() (sum int64) {
-	for _, r := range all {
-		sum += r.Length
-	}
-	return sum
-}
-
-// First returns as much of them as makes up bytes.
-func (all Ranges) First(bytes int64) (first Ranges) {
-	for _, r := range all {
-		if bytes == 0 {
-			break
-		}
-		r.Length = min(r.Length, bytes)
-		first, bytes = append(first, r), bytes-r.Length
-	}
-	return first
-}
-
 // Written finds the parts of a file that have been written. The rest, reserved or not, reads as zeros.
 func Written(file *os.File) (Ranges, error) {
 	fd := int(file.Fd())
@@ -66,6 +40,17 @@ func Reserve(file *os.File, r Range) error {
 			return os.NewSyscallError("fallocate", err)
 		}
 	}
+}
+
+// ReserveInSteps is Reserve, 64 MiB at a time. ext4 is four times as quick that way, since it serves a
+// larger request in pieces of 8 MiB. XFS needs free space for only one step of a range that is allocated.
+func ReserveInSteps(file *os.File, r Range) error {
+	for step := range (Ranges{r}).Pieces(64 << 20) {
+		if err := Reserve(file, step); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Allocated is the space that a file takes.
@@ -103,14 +88,4 @@ func Count(file *os.File) (int64, error) {
 		return 0, os.NewSyscallError("fiemap", errno)
 	}
 	return int64(request.mapped), nil
-}
-
-// Before returns as much of them as lies before an offset.
-func (all Ranges) Before(end int64) (before Ranges) {
-	for _, r := range all {
-		if r.Start < end {
-			before = append(before, Range{r.Start, min(r.Length, end-r.Start)})
-		}
-	}
-	return before
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-csi/berth/internal/linux/ext4"
 )
 
 // Condition is what is wrong with a filesystem.
@@ -24,14 +26,15 @@ type Condition struct {
 
 // ConditionOfImage reads what the superblock in an image says.
 func ConditionOfImage(kind Kind, image string) (Condition, error) {
-	super, err := readSuperblock(image)
+	first, err := readFirstBlock(image)
 	if err != nil {
 		return Condition{}, err
 	}
-	if !super.is(kind) {
-		return Condition{Unrecognised: true}, nil
+	if kind == XFS {
+		return Condition{Unrecognised: !isXFS(first)}, nil
 	}
-	return Condition{Errors: kind == Ext4 && super.short(ext4State)&ext4StateErrors != 0}, nil
+	super := ext4.ParseSuperblock(first)
+	return Condition{Unrecognised: super == nil, Errors: super != nil && super.HasErrors()}, nil
 }
 
 // ConditionOfMount asks the kernel about the filesystem on a device, which holds dir. It writes nothing.

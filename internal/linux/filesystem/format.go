@@ -2,18 +2,20 @@ package filesystem
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-csi/berth/internal/linux/ext4"
+	"github.com/berth-csi/berth/internal/linux/extent"
 )
 
 // What Linux 5.10 mounts, whatever a newer mkfs would choose.
-const (
-	ext4Features = "none,has_journal,ext_attr,resize_inode,dir_index,filetype,extent,64bit,flex_bg," +
-		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum,metadata_csum_seed"
-	xfsFeatureFile = "/usr/share/xfsprogs/mkfs/lts_5.10.conf"
-)
+const xfsFeatureFile = "/usr/share/xfsprogs/mkfs/lts_5.10.conf"
 
 // xfsFeatures turns the list that each xfsprogs ships for Linux 5.10 into flags. mkfs.xfs could read
 // the file itself, but Debian 12's has nrext64 in the wrong section.
@@ -37,38 +39,30 @@ var xfsFeatures = sync.OnceValues(func() ([]string, error) {
 	return flags, nil
 })
 
-// Format makes an empty filesystem that anyone can write to, in a file that reads as zeros. It punches no holes.
-func (f *Formatter) Format(ctx context.Context, kind Kind, image string, size int64) error {
+// Format makes an empty filesystem that anyone can write to, in an image that reads as zeros. It punches
+// no holes, and leaves the image to be synced.
+func Format(ctx context.Context, kind Kind, image string, size int64) error {
 	if kind == XFS {
 		return formatXFS(ctx, image)
 	}
-	if size > largestBlank {
-		file, err := os.Open(image)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return formatExt4(ctx, file)
-	}
-	empty, err := f.blank(ctx, size)
+	// Through the page cache, so that one sync sends the scattered blocks together.
+	file, err := os.OpenFile(image, os.O_WRONLY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
-	defer empty.file.Close()
-	return empty.copyTo(image)
+	return errors.Join(ext4.Format(file, size), file.Close())
 }
 
-func formatExt4(ctx context.Context, image *os.File) error {
-	// mkfs would look for the file, which is a moment old, in every mount of the node. The variable
-	// makes it take the file to be mounted without looking, and the second -F makes it go on.
-	_, err := setting{file: image, variables: []string{"EXT2FS_PRETEND_RO_MOUNT=1"}}.run(ctx, "mkfs.ext4", "-q", "-F", "-F",
-		"-b", "4096", "-I", "256", "-T", "default", "-m", "0", "-e", "remount-ro",
-		"-O", ext4Features, "-E", "nodiscard,assume_storage_prezeroed=1", givenFile)
-	if err != nil {
-		return err
+// Journal returns where the journal lies in an image that Format made with that size.
+func Journal(kind Kind, image string, size int64) (extent.Ranges, error) {
+	if kind == Ext4 {
+		return ext4.Journal(size), nil
 	}
-	// initdb refuses a directory that holds lost+found. e2fsck makes it again when it needs it.
-	return editExt4(ctx, image, "rmdir lost+found\nset_inode_field / mode 040777\n")
+	first, err := readFirstBlock(image)
+	if err != nil {
+		return nil, err
+	}
+	return extent.Ranges{xfsLog(first)}, nil
 }
 
 func formatXFS(ctx context.Context, image string) error {
@@ -76,24 +70,28 @@ func formatXFS(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
+	// mkfs.xfs reads no pipe.
 	const emptyRoot = "none\n0 0\nd--777 0 0\n$\n"
-	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", "/proc/self/fd/0"}, features...)
-	_, err = setting{input: emptyRoot}.run(ctx, append(argv, image)...)
-	return err
-}
-
-func editExt4(ctx context.Context, image *os.File, commands string) error {
-	output, err := setting{file: image, input: commands}.run(ctx, "debugfs", "-w", "-f", "-", givenFile)
+	input, err := memoryFile(emptyRoot)
 	if err != nil {
 		return err
 	}
-	// debugfs exits with 0 whatever happens. When all is well it prints its version and echoes the commands.
-	for line := range strings.Lines(output) {
-		if !strings.HasPrefix(line, "debugfs ") && !strings.Contains(commands, strings.TrimSpace(strings.TrimPrefix(line, "debugfs:"))) {
-			return fmt.Errorf("debugfs: %s", strings.TrimSpace(line))
-		}
+	defer input.Close()
+	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", "/proc/self/fd/0"}, features...)
+	_, err = runWith(ctx, input, append(argv, image)...)
+	return err
+}
+
+func memoryFile(contents string) (*os.File, error) {
+	fd, err := unix.MemfdCreate("input", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
 	}
-	return nil
+	file := os.NewFile(uintptr(fd), "input")
+	if _, err := file.WriteAt([]byte(contents), 0); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // MountOptions are the options that every mount of the kind needs.

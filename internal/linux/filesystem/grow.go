@@ -8,9 +8,11 @@ import (
 	"os/exec"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-csi/berth/internal/linux/ext4"
 )
 
-const blockBytes = 4096
+const blockBytes = ext4.BlockBytes
 
 // GrowMounted grows the filesystem that holds root to size, under its journal. It never shrinks it.
 func GrowMounted(kind Kind, root *os.File, size int64) error {
@@ -48,11 +50,15 @@ func PrepareExt4Growth(ctx context.Context, device string, size int64) error {
 	if err := e2fsck(ctx, "-p", device); err != nil {
 		return err
 	}
-	super, err := readSuperblock(device)
+	first, err := readFirstBlock(device)
 	if err != nil {
 		return err
 	}
-	if limit := super.ext4GrowthLimit(); size > limit {
+	super := ext4.ParseSuperblock(first)
+	if super == nil {
+		return fmt.Errorf("%s has no ext4 superblock", device)
+	}
+	if limit := super.GrowthLimit(); size > limit {
 		return fmt.Errorf("this ext4 can grow past %d bytes only while mounted, which needs CAP_SYS_RESOURCE", limit)
 	}
 	return nil

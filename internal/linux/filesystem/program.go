@@ -6,13 +6,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
+	"io"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Kind is a filesystem's name in the mount table.
@@ -26,51 +24,19 @@ const (
 )
 
 // run runs a program that dies with this process, and returns the end of its output.
-func run(ctx context.Context, argv ...string) (string, error) { return setting{}.run(ctx, argv...) }
+func run(ctx context.Context, argv ...string) (string, error) { return runWith(ctx, nil, argv...) }
 
-// givenFile is how a program names the file of its setting.
-const givenFile = "/proc/self/fd/3"
-
-// setting is what a program is given besides its arguments.
-type setting struct {
-	variables []string
-	input     string
-	file      *os.File
-}
-
-func (s setting) run(ctx context.Context, argv ...string) (string, error) {
+func runWith(ctx context.Context, input io.Reader, argv ...string) (string, error) {
 	// The signal is sent when the thread that started the program ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), s.variables...)
-	cmd.ExtraFiles = []*os.File{s.file}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if s.input != "" {
-		// mkfs.xfs reads no pipe.
-		file, err := memoryFile("input")
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		if _, err := file.WriteAt([]byte(s.input), 0); err != nil {
-			return "", err
-		}
-		cmd.Stdin = file
-	}
+	cmd.Stdin, cmd.SysProcAttr = input, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := finish(cmd)
 	if err != nil && ctx.Err() != nil {
 		return output, context.Cause(ctx)
 	}
 	return output, err
-}
-
-func memoryFile(name string) (*os.File, error) {
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	return os.NewFile(uintptr(fd), name), nil
 }
 
 func finish(cmd *exec.Cmd) (string, error) {

@@ -73,6 +73,8 @@ func (x *Index) attachNew(path string, options Options) (*Device, error) {
 	}
 	defer file.Close()
 	config.Fd = uint32(file.Fd())
+	// While any page of the file is cached, each direct request looks for it.
+	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
 
 	for range attachAttempts {
 		var n Number

@@ -149,17 +149,22 @@ func (d *Device) secure() error {
 	if d.status.Flags&unix.LO_FLAGS_DIRECT_IO == 0 {
 		return fmt.Errorf("the kernel refused direct I/O on %s: keep the pool on ext4, XFS or btrfs, on a disk with sectors of at most %d bytes", d.Path(), sectorBytes)
 	}
-	// A discard would punch holes in the file and hand its reserved space back. Setting this waits
-	// for the whole queue, and newer kernels remember it, so it is read first.
-	path := d.attribute("queue/discard_max_bytes")
-	limit, err := os.ReadFile(path)
+	// Turning them off waits for the whole queue, and newer kernels remember it, so it is read first.
+	limit, err := os.ReadFile(d.attribute(discardLimit))
 	if err == nil && !bytes.Equal(limit, []byte("0\n")) {
-		err = os.WriteFile(path, []byte("0"), 0)
+		err = d.refuseDiscards()
 	}
 	if err != nil {
 		return fmt.Errorf("turning discards off needs the host's /sys, writable: %w", err)
 	}
 	return nil
+}
+
+const discardLimit = "queue/discard_max_bytes"
+
+// A discard would punch holes in the file and hand its reserved space back.
+func (n Number) refuseDiscards() error {
+	return os.WriteFile(n.attribute(discardLimit), []byte("0"), 0)
 }
 
 func (d *Device) failed(action string, err error) error {

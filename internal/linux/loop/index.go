@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-csi/berth/internal/linux/extent"
 )
 
 // ErrForeign says that a file is attached to a loop device that this package did not make.
@@ -46,6 +49,10 @@ func NewIndex() (*Index, error) {
 
 // Close removes the idle devices. Attached ones outlive the process.
 func (x *Index) Close() { x.numbers.removeIdle(0) }
+
+// Expect readies a device for an attachment that is due within a second or two, and which then takes a
+// tenth of the time. The context must end before Close is called.
+func (x *Index) Expect(ctx context.Context) { x.numbers.addSpare(ctx) }
 
 // Devices are the open devices of one file.
 type Devices []*Device
@@ -126,19 +133,18 @@ func (x *Index) Find(path string) (Devices, error) {
 	return x.known(file)
 }
 
-// openElsewhere errs towards true. The kernel grants a write lease only on a file that nothing else has open.
+// openElsewhere errs towards true.
 func openElsewhere(path string) bool {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return true
 	}
 	defer file.Close()
-	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
-		return true
+	release, err := extent.Lease(file)
+	if err == nil {
+		release()
 	}
-	// Closing would not end the lease while a child that is about to exec shares the descriptor.
-	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
-	return false
+	return err != nil
 }
 
 func (x *Index) search(path string, file fileID) error {

@@ -1,11 +1,13 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +25,8 @@ const (
 	idleTime = 2 * time.Second
 	// Removals mostly wait for the kernel, and overlap well.
 	parallelRemovals = 16
+	// More than the pods that a node starts at once.
+	enoughSpares = 16
 )
 
 // Reserved reports whether the number is in the range that this package makes devices in.
@@ -30,11 +34,12 @@ func (n Number) Reserved() bool { return n >= firstNumber && n < firstNumber+num
 
 // numbers hands out devices that are attached to nothing.
 type numbers struct {
-	mu       sync.Mutex
-	next     Number
-	idle     []idleDevice // oldest first
-	timer    *time.Timer
-	removing sync.Mutex
+	mu    sync.Mutex
+	next  atomic.Uint64
+	idle  []idleDevice // oldest first
+	timer *time.Timer
+	// removing keeps a removal from missing a spare that is being made.
+	removing sync.RWMutex
 }
 
 type idleDevice struct {
@@ -44,16 +49,23 @@ type idleDevice struct {
 
 func newNumbers() *numbers {
 	// Drivers that share a kernel would otherwise contend for the same numbers.
-	return &numbers{next: rand.N(numberCount)}
+	s := &numbers{}
+	s.next.Store(rand.Uint64())
+	return s
 }
 
 // take returns a device that was free a moment ago. Another program may get it first.
 func (s *numbers) take() (Number, error) {
+	if n, found := s.takeIdle(); found {
+		return n, nil
+	}
+	return s.add()
+}
+
+// add makes a device.
+func (s *numbers) add() (Number, error) {
 	for range numberCount {
-		n, exists := s.candidate()
-		if exists {
-			return n, nil
-		}
+		n := firstNumber + Number(s.next.Add(1)%uint64(numberCount))
 		if err := control(unix.LOOP_CTL_ADD, n); !errors.Is(err, unix.EEXIST) {
 			return n, err
 		}
@@ -61,15 +73,30 @@ func (s *numbers) take() (Number, error) {
 	return 0, fmt.Errorf("all %d loop devices from %s up are in use: move some volumes to another node", numberCount, firstNumber.Path())
 }
 
-func (s *numbers) candidate() (n Number, exists bool) {
+func (s *numbers) takeIdle() (n Number, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if last := len(s.idle) - 1; last >= 0 {
-		n, s.idle = s.idle[last].Number, s.idle[:last]
-		return n, true
+		n, s.idle, found = s.idle[last].Number, s.idle[:last], true
 	}
-	s.next = (s.next + 1) % numberCount
-	return firstNumber + s.next, false
+	return n, found
+}
+
+// addSpare makes a device for take to find, unless ctx has ended. A failure is left for take to meet.
+func (s *numbers) addSpare(ctx context.Context) {
+	s.removing.RLock()
+	defer s.removing.RUnlock()
+	s.mu.Lock()
+	enough := len(s.idle) >= enoughSpares
+	s.mu.Unlock()
+	if enough || ctx.Err() != nil {
+		return
+	}
+	if n, err := s.add(); err == nil {
+		// Newer kernels remember this until the device is attached.
+		_ = n.refuseDiscards()
+		s.giveBack(n)
+	}
 }
 
 // giveBack offers a device for reuse, and removes it if nothing takes it.

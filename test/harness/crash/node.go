@@ -93,6 +93,10 @@ func (n *Node) launch(cmd *exec.Cmd) error {
 }
 
 func (n *Node) keep(step gate.Step) gate.Verdict {
+	// It would often cover for a missing sync, and nothing may rest on it.
+	if step.Call == gate.StartWriting {
+		return gate.Skip
+	}
 	(*n.watcher.Load())(step)
 	if n.omits(step) {
 		return gate.Skip

@@ -15,8 +15,10 @@ const (
 	Fsync     Call = "fsync"
 	Fdatasync Call = "fdatasync"
 	Syncfs    Call = "syncfs"
-	Rename    Call = "rename"
-	Thaw      Call = "thaw"
+	// StartWriting is sync_file_range, which promises nothing.
+	StartWriting Call = "start writing"
+	Rename       Call = "rename"
+	Thaw         Call = "thaw"
 )
 
 // IsSync reports whether the call waits for the disk.
@@ -34,6 +36,7 @@ var rules = []rule{
 	{call: Fsync, number: unix.SYS_FSYNC},
 	{call: Fdatasync, number: unix.SYS_FDATASYNC},
 	{call: Syncfs, number: unix.SYS_SYNCFS},
+	{call: StartWriting, number: unix.SYS_SYNC_FILE_RANGE},
 	{call: Rename, number: unix.SYS_RENAMEAT},
 	{call: Rename, number: unix.SYS_RENAMEAT2},
 	{call: "allocate", number: unix.SYS_FALLOCATE},
