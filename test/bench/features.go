@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -78,7 +79,8 @@ func (e exercise) discard(volumes ...*driver.Volume) {
 }
 
 func (e exercise) emptyVolume(kind driver.Kind, size int64) {
-	v := e.create("create", driver.Spec{Kind: kind, Size: newSize(size)})
+	v := e.create("create", driver.Spec{Kind: kind, Size: size})
+	time.Sleep(schedulerPause)
 	e.step("stage and publish", v.Mount)
 	e.statistics(v)
 	e.step("unpublish and unstage", v.Unmount)

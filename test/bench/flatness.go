@@ -66,7 +66,7 @@ func (b bench) flatness(pool poolKind, kind driver.Kind) {
 
 // tour takes a volume through every call but the listings.
 func (t *tourist) tour(b bench, kind driver.Kind) {
-	d, spec := t.driver, driver.Spec{Kind: kind, Size: newSize(kind.SmallSize())}
+	d, spec := t.driver, driver.Spec{Kind: kind, Size: kind.SmallSize()}
 	var v *driver.Volume
 	var snapshot string
 	call := func(name string, call func() error) { t.round.Add(name, b.timed(call)) }
@@ -76,7 +76,7 @@ func (t *tourist) tour(b bench, kind driver.Kind) {
 	call("NodeGetVolumeStats", func() error { _, err := v.Usage(); return err })
 	call("ControllerGetVolumeHealth", func() error { _, err := v.Problems(); return err })
 	call("GetCapacity", func() error { d.Capacity(spec); return nil })
-	if kind == driver.Unenforced {
+	if isDirectory(kind) {
 		// A mounted ext4 grows only with CAP_SYS_RESOURCE.
 		call("NodeExpandVolume", func() error { return v.Expand(2 * spec.Size) })
 	}

@@ -14,7 +14,7 @@ import (
 type cycler struct {
 	name   string
 	driver *driver.Driver
-	spec   func() driver.Spec
+	kind   driver.Kind
 	// reclaim waits for the work that a delete leaves behind.
 	reclaim func()
 }
@@ -34,7 +34,7 @@ func lifecycleSuite(b bench) {
 		}
 		if b.hostPath != "" {
 			d := b.startAlone(peer, b.asHostPath)
-			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, oneSize(driver.Unenforced), func() {}})
+			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, driver.Unenforced, func() {}})
 		}
 
 		empty, cost := b.cycleRates(cyclers)
@@ -61,17 +61,11 @@ func lifecycleSuite(b bench) {
 	})
 }
 
-func berthCyclers(name string, d *driver.Driver) []cycler {
-	newSizes := func() driver.Spec { return driver.Spec{Kind: driver.Ext4, Size: newSize(volume.GiB)} }
-	return []cycler{
-		{name + ", unenforced directory", d, oneSize(driver.Unenforced), d.AwaitReclaim},
-		{name + ", loop ext4 of one size", d, oneSize(driver.Ext4), d.AwaitReclaim},
-		{name + ", loop ext4 of ever new sizes", d, newSizes, d.AwaitReclaim},
+func berthCyclers(name string, d *driver.Driver) (cyclers []cycler) {
+	for _, kind := range []driver.Kind{driver.Unenforced, driver.Ext4, driver.XFS} {
+		cyclers = append(cyclers, cycler{name + ", " + label(kind), d, kind, d.AwaitReclaim})
 	}
-}
-
-func oneSize(kind driver.Kind) func() driver.Spec {
-	return func() driver.Spec { return driver.Spec{Kind: kind, Size: volume.GiB} }
+	return cyclers
 }
 
 func (b bench) cycleRates(cyclers []cycler) (rates, costs *figure.Series) {
@@ -106,7 +100,7 @@ func (b bench) cycleRate(c cycler, duration time.Duration) (perSecond, cpuMillis
 }
 
 func (c cycler) cycle() error {
-	v, err := mounted(c.driver, c.spec())
+	v, err := mounted(c.driver, driver.Spec{Kind: c.kind, Size: volume.GiB})
 	if err != nil {
 		return err
 	}

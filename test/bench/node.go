@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -31,6 +30,8 @@ const (
 	btrfsPool = poolKind(scratch.Btrfs)
 	// hostPool is a directory on the machine's own disk, with no loop device beneath it.
 	hostPool poolKind = "host"
+	// quotaPool is an XFS that enforces project quotas.
+	quotaPool poolKind = "XFS quota"
 )
 
 func (k poolKind) String() string {
@@ -55,7 +56,12 @@ func (b bench) disk(kind poolKind, size int64, prepare ...func(*scratch.Filesyst
 	if kind == hostPool {
 		return sandbox.Dir(b)
 	}
-	disk := scratch.New(b, scratch.Options{Type: scratch.Type(kind), Size: size, DirectIO: true})
+	options := scratch.Options{Type: scratch.Type(kind), Size: size, DirectIO: true}
+	if kind == quotaPool {
+		// The guest's disks are in memory, which takes no direct I/O.
+		options = scratch.Options{Type: scratch.XFS, Size: size, MountOptions: []string{"prjquota"}}
+	}
+	disk := scratch.New(b, options)
 	for _, step := range prepare {
 		step(disk)
 	}
@@ -126,18 +132,12 @@ func (b bench) populate(d *driver.Driver, kind driver.Kind, count int) []*driver
 		volumes[i], err = mounted(d, driver.Spec{Kind: kind, Size: kind.SmallSize()})
 		return err
 	})
-	if kind != driver.Unenforced {
+	if !isDirectory(kind) {
 		// A running driver removes its loop devices many at a time.
 		b.Cleanup(func() { b.inParallel(count, func(i int) error { return volumes[i].Unmount() }) })
 	}
 	return volumes
 }
-
-// Berth runs mkfs.ext4 only once for a series of volumes of one size.
-var sizesUsed atomic.Int64
-
-// newSize is a little more than least, and differs from those before it.
-func newSize(least int64) int64 { return least + sizesUsed.Add(1)%1024*volume.BlockSize }
 
 func mounted(d *driver.Driver, spec driver.Spec) (*driver.Volume, error) {
 	v, err := d.Create(spec)
@@ -155,9 +155,9 @@ func forgetPod(v *driver.Volume) error {
 	return os.NewSyscallError("rmdir", syscall.Rmdir(filepath.Dir(v.StagingPath)))
 }
 
-// mount returns a new volume that lasts until the part ends.
-func (b bench) mount(d *driver.Driver, spec driver.Spec) *driver.Volume {
-	v := d.Mounted(spec)
+// keepMounted mounts a volume, and removes it when the part ends.
+func (b bench) keepMounted(d *driver.Driver, v *driver.Volume) *driver.Volume {
+	require.NoError(b, v.Mount())
 	b.Cleanup(func() {
 		require.NoError(b, v.Remove())
 		d.AwaitReclaim()
@@ -165,9 +165,11 @@ func (b bench) mount(d *driver.Driver, spec driver.Spec) *driver.Volume {
 	return v
 }
 
+func isDirectory(kind driver.Kind) bool { return kind == driver.Unenforced || kind == driver.Quota }
+
 func label(kind driver.Kind) string {
-	if kind == driver.Unenforced {
-		return "unenforced directory"
+	if isDirectory(kind) {
+		return string(kind) + " directory"
 	}
 	return "loop " + string(kind)
 }

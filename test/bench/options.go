@@ -32,7 +32,7 @@ func parseOptions() options {
 	flag.Func("pools", "the `list` of pools, from ext4, xfs, btrfs and host, in place of each suite's own", into(&o.pools, listOf(parsePool)))
 	define(&o.repeats, "repeats", "5", "the `number` of rounds", parseCount)
 	define(&o.duration, "duration", "2s", "the `time` for one measurement of a rate", time.ParseDuration)
-	define(&o.volumes, "volumes", "1000", "the `number` of volumes on a crowded node", parseCount)
+	define(&o.volumes, "volumes", "1000", "the `number` of volumes on a crowded node, and in the plugin suite", parseCount)
 	define(&o.files, "files", "1000000", "the `number` of files in a large directory volume", parseCount)
 	define(&o.largest, "largest", "1Ti", "the `size` of a large volume, which stays unwritten", parseSize)
 	define(&o.snapshotSizes, "snapshot-sizes", "100Mi,1Gi,10Gi", "the `list` of amounts of data to snapshot; twice the largest must fit on the disk", listOf(parseSize))

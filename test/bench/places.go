@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/berth-csi/berth/test/harness/sandbox"
 	"github.com/berth-csi/berth/test/harness/scratch"
 )
+
+// On a cluster a volume is staged after the scheduler's next poll, which is up to a second after its creation.
+const schedulerPause = 250 * time.Millisecond
 
 // place is one way to give an application a directory on a pool's disk.
 type place struct {
@@ -35,7 +39,11 @@ func (b bench) places(pool poolKind, volumeSize int64) places {
 	}
 	disk := b.disk(pool, room, (*scratch.Filesystem).Prewrite)
 	volumes := func(d *driver.Driver, kind driver.Kind) func(bench) string {
-		return func(b bench) string { return b.mount(d, driver.Spec{Kind: kind, Size: volumeSize}).Path }
+		return func(b bench) string {
+			v := d.Created(driver.Spec{Kind: kind, Size: volumeSize})
+			time.Sleep(schedulerPause)
+			return b.keepMounted(d, v).Path
+		}
 	}
 	d := driver.Start(b, onDisk(disk))
 	all := places{

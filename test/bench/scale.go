@@ -27,14 +27,12 @@ type requests map[string]float64
 const byProvisioners = "all by csi-provisioner"
 
 func scaleSuite(b bench) {
-	// At their default rates these two would be all that was measured.
-	unthrottled := []string{"--kube-api-qps=1000", "--kube-api-burst=2000"}
 	c := cluster.Start(b, cluster.Config{
 		Values:        usualPolling,
 		SchedulerArgs: unthrottled,
 		// Nodes with no kubelet would be tainted as not ready.
 		APIServerArgs:         []string{"--disable-admission-plugins=TaintNodesByCondition"},
-		ControllerManagerArgs: append(unthrottled, "--controllers=*,-node-lifecycle-controller"),
+		ControllerManagerArgs: slices.Concat(unthrottled, []string{"--controllers=*,-node-lifecycle-controller"}),
 	})
 	nodes, ns := b.simulateNodes(c), c.Namespace(b)
 	seen := b.census(c, ns)
@@ -53,6 +51,7 @@ func scaleSuite(b bench) {
 	}
 	bound := b.requests(c)
 
+	b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes that have no kubelet", b.claims, b.nodes))
 	b.Say("%s claims a second were deleted.", figure.Number(float64(b.claims)/seen.deleteAll(time.Now(), 0)))
 	gone := b.requests(c)
 

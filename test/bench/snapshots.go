@@ -38,7 +38,7 @@ func snapshotsSuite(b bench) {
 		d := driver.Start(b, onDisk(disk))
 		var sources []*source
 		for _, data := range b.snapshotSizes {
-			v := b.mount(d, driver.Spec{Kind: driver.Ext4, Size: data*9/8 + 64*volume.MiB})
+			v := b.keepMounted(d, d.Created(driver.Spec{Kind: driver.Ext4, Size: data*9/8 + 64*volume.MiB}))
 			b.writeData(v.Path, data)
 			sources = append(sources, &source{Volume: v, data: data})
 		}
@@ -49,6 +49,8 @@ func snapshotsSuite(b bench) {
 				// The scratch disk is sparse, and would grow by every snapshot.
 				sandbox.Command(b, "fstrim", disk)
 			}
+			// XFS leaves its discards in the disk's queue, where this write waits for them.
+			require.NoError(b, durable.ReplaceFile(filepath.Join(disk, "settled"), []byte{1}))
 			require.NoError(b, durable.SyncFilesystem(disk))
 		})
 

@@ -27,18 +27,28 @@ var writesFiles = regexp.MustCompile(`^test\..*(file|dir|trace)$`)
 // Main is the body of a TestMain. The tests run in the guest, and report as if they ran here.
 // Without root they run here, and sandbox.Dir skips them.
 func Main(m *testing.M) {
-	if os.Geteuid() != 0 || os.Getenv(guestVariable) != "" {
+	if os.Geteuid() != 0 || InGuest() {
 		sandbox.Main(m)
 	}
 	flag.Parse()
-	sandbox.Run(boot)
+	var args []string
+	flag.Visit(func(f *flag.Flag) {
+		if !writesFiles.MatchString(f.Name) {
+			args = append(args, "-"+f.Name+"="+f.Value.String())
+		}
+	})
+	sandbox.Run(func(t sandbox.T) { RunSelf(t, args...) })
 }
 
-func boot(t sandbox.T) {
+// InGuest reports whether RunSelf started this program.
+func InGuest() bool { return os.Getenv(guestVariable) != "" }
+
+// RunSelf runs this program in a guest, with its output here, and fails if it does.
+func RunSelf(t sandbox.T, args ...string) {
 	kernel := sandbox.Command(t, filepath.Join(sandbox.Repository(t), "scripts/tool.sh"), "kernel")
 	dir := sandbox.Dir(t)
 	script := filepath.Join(dir, "run.sh")
-	require.NoError(t, os.WriteFile(script, []byte(guestScript(t)), 0o600))
+	require.NoError(t, os.WriteFile(script, []byte(guestScript(t, args)), 0o600))
 
 	// Emulation is slower than KVM, but behaves the same on every machine, nested ones included.
 	// Without RDRAND the guest's first reader of random bytes waits for entropy.
@@ -54,23 +64,19 @@ func boot(t sandbox.T) {
 	status, err := os.ReadFile(filepath.Join(dir, "status"))
 	require.NoError(t, err)
 	if len(status) == 0 {
-		require.FailNow(t, "the guest ended before its tests did", sandbox.Command(t, "cat", filepath.Join(dir, "console")))
+		require.FailNow(t, "the guest ended before its program did", sandbox.Command(t, "cat", filepath.Join(dir, "console")))
 	}
 	if strings.TrimSpace(string(status)) != "0" {
 		t.FailNow()
 	}
 }
 
-// guestScript runs this test binary with its output on the second serial port and its exit status on the third.
-func guestScript(t sandbox.T) string {
+// guestScript runs this program with its output on the second serial port and its exit status on the third.
+func guestScript(t sandbox.T, args []string) string {
 	binary, err := os.Executable()
 	require.NoError(t, err)
 	words := []string{"env", guestVariable + "=1", "TMPDIR=/dev/shm", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", driver.BinaryVariable + "=" + driver.Binary(t), binary}
-	flag.Visit(func(f *flag.Flag) {
-		if !writesFiles.MatchString(f.Name) {
-			words = append(words, "-"+f.Name+"="+f.Value.String())
-		}
-	})
+	words = append(words, args...)
 	for i, word := range words {
 		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}

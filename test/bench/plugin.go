@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-csi/berth/test/bench/figure"
+	"github.com/berth-csi/berth/test/harness/cluster"
+)
+
+// At their default rates the scheduler and kube-controller-manager would be all that was measured.
+var unthrottled = []string{"--kube-api-qps=1000", "--kube-api-burst=2000"}
+
+// pluginSuite gives three real nodes ever more volumes. The scale suite has many nodes, which the plugin cannot reach.
+func pluginSuite(b bench) {
+	config := cluster.Config{Values: usualPolling, ControllerManagerArgs: unthrottled}
+	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
+		disks := map[string]cluster.DiskSpec{cluster.DefaultPool: {Filesystem: "ext4", Size: 4 * cluster.Gi}}
+		config.Workers = append(config.Workers, cluster.Worker{Name: name, Disks: disks})
+	}
+	c := cluster.Start(b, config)
+	ns := c.Namespace(b)
+	seen, made := b.census(c, ns), 0
+	for _, count := range []int{fewVolumes, max(fewVolumes, b.volumes)} {
+		b.inParallel(count-made, func(i int) error {
+			claim := cluster.Claim(fmt.Sprint("claim-", made+i), directoryClass, "1Gi")
+			claim.Annotations = map[string]string{"volume.kubernetes.io/selected-node": c.Workers[i%len(c.Workers)].Name}
+			_, err := ns.Claims.Create(context.Background(), claim, metav1.CreateOptions{})
+			return err
+		})
+		seen.await(time.Now(), "bound claims", seen.bound, count)
+		made = count
+		b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes", count, len(c.Workers)))
+	}
+	seen.deleteAll(time.Now(), 0)
+}
+
+// timePlugin holds the commands that read the whole cluster against kubectl's listing of what they must read too.
+func (b bench) timePlugin(c *cluster.Cluster, size string) {
+	type command struct {
+		name string
+		new  func() *exec.Cmd
+	}
+	listing := command{"kubectl get pv,pvc,pods", func() *exec.Cmd { return c.Command("kubectl", "get", "pv,pvc,pods", "--all-namespaces") }}
+	commands := []command{listing}
+	for _, args := range [][]string{{"status"}, {"volumes", "--all-namespaces"}, {"doctor"}} {
+		commands = append(commands, command{"kubectl berth " + args[0], func() *exec.Cmd { return c.Plugin(b, args...) }})
+	}
+	var times figure.Series
+	figure.Interleave(b.repeats, commands, func(each command) {
+		cmd := each.new()
+		times.Add(each.name, b.timed(func() error {
+			// A command that has found a fault in the cluster has still done its work.
+			if output, err := cmd.Output(); len(output) == 0 {
+				return errors.Join(fmt.Errorf("%s printed nothing", each.name), err)
+			}
+			return nil
+		}))
+	})
+	b.Table(size, "Milliseconds", "Times kubectl's")
+	for _, each := range commands {
+		b.Row(each.name, times.Of(each.name), times.Of(each.name).Over(times.Of(listing.name)))
+	}
+}
