@@ -10,11 +10,12 @@ import (
 	"github.com/berth-csi/berth/test/harness/driver"
 )
 
-// cycler is a driver and the kind of volume that it is asked for.
+// cycler takes volumes of one kind through their lives.
 type cycler struct {
-	name   string
-	driver *driver.Driver
-	kind   driver.Kind
+	name string
+	// pid is the process that does the work.
+	pid   int
+	cycle func() error
 	// reclaim waits for the work that a delete leaves behind.
 	reclaim func()
 }
@@ -25,7 +26,7 @@ func lifecycleSuite(b bench) {
 	b.eachPool([]poolKind{ext4Pool, xfsPool}, func(b bench, pool poolKind) {
 		// The disks come first, because a driver's mount table holds on to those that it has seen.
 		newDisk := func() string { return b.disk(pool, 64*volume.GiB) }
-		own, baseline, peer := newDisk(), newDisk(), newDisk()
+		own, baseline, peer, bare := newDisk(), newDisk(), newDisk(), newDisk()
 		drivers := []*driver.Driver{b.startAlone(own, asBerth)}
 		cyclers := berthCyclers("Berth", drivers[0])
 		if b.baseline != "" {
@@ -34,8 +35,9 @@ func lifecycleSuite(b bench) {
 		}
 		if b.hostPath != "" {
 			d := b.startAlone(peer, b.asHostPath)
-			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d, driver.Unenforced, func() {}})
+			drivers, cyclers = append(drivers, d), append(cyclers, cycler{hostPathName, d.PID(), lifeOn(d, driver.Unenforced), func() {}})
 		}
+		cyclers = append(cyclers, b.floor(bare))
 
 		empty, cost := b.cycleRates(cyclers)
 		for _, d := range drivers {
@@ -63,9 +65,13 @@ func lifecycleSuite(b bench) {
 
 func berthCyclers(name string, d *driver.Driver) (cyclers []cycler) {
 	for _, kind := range []driver.Kind{driver.Unenforced, driver.Ext4, driver.XFS} {
-		cyclers = append(cyclers, cycler{name + ", " + label(kind), d, kind, d.AwaitReclaim})
+		cyclers = append(cyclers, berthCycler(name, d, kind))
 	}
 	return cyclers
+}
+
+func berthCycler(name string, d *driver.Driver, kind driver.Kind) cycler {
+	return cycler{name + ", " + label(kind), d.PID(), lifeOn(d, kind), d.AwaitReclaim}
 }
 
 func (b bench) cycleRates(cyclers []cycler) (rates, costs *figure.Series) {
@@ -84,7 +90,7 @@ func (b bench) cycleRates(cyclers []cycler) (rates, costs *figure.Series) {
 // cycleRate stops the clock only when the deleted volumes' space is back.
 func (b bench) cycleRate(c cycler, duration time.Duration) (perSecond, cpuMilliseconds float64) {
 	var cycles atomic.Int64
-	busy, start := b.cpuTime(c.driver.PID()), time.Now()
+	busy, start := b.cpuTime(c.pid), time.Now()
 	b.inParallel(clients, func(int) error {
 		for time.Since(start) < duration {
 			if err := c.cycle(); err != nil {
@@ -96,16 +102,18 @@ func (b bench) cycleRate(c cycler, duration time.Duration) (perSecond, cpuMillis
 	})
 	c.reclaim()
 	done := float64(cycles.Load())
-	return done / time.Since(start).Seconds(), (b.cpuTime(c.driver.PID()) - busy).Seconds() * 1000 / done
+	return done / time.Since(start).Seconds(), (b.cpuTime(c.pid) - busy).Seconds() * 1000 / done
 }
 
-func (c cycler) cycle() error {
-	v, err := mounted(c.driver, driver.Spec{Kind: c.kind, Size: volume.GiB})
-	if err != nil {
-		return err
+func lifeOn(d *driver.Driver, kind driver.Kind) func() error {
+	return func() error {
+		v, err := mounted(d, driver.Spec{Kind: kind, Size: volume.GiB})
+		if err != nil {
+			return err
+		}
+		if err := v.Remove(); err != nil {
+			return err
+		}
+		return forgetPod(v)
 	}
-	if err := v.Remove(); err != nil {
-		return err
-	}
-	return forgetPod(v)
 }

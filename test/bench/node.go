@@ -80,8 +80,7 @@ func onDisk(disk string) driver.Config {
 // Its command line is Berth's until change has seen it.
 func (b bench) startAlone(disk string, change func(*driver.Driver, *exec.Cmd)) *driver.Driver {
 	d := driver.New(b, onDisk(disk))
-	// The clients' own directories are not what is measured.
-	require.NoError(b, syscall.Mount("tmpfs", d.PodsDir(), "tmpfs", 0, ""))
+	b.keepInMemory(d.PodsDir())
 	d.Launch = func(cmd *exec.Cmd) error {
 		change(d, cmd)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -92,6 +91,11 @@ func (b bench) startAlone(disk string, change func(*driver.Driver, *exec.Cmd)) *
 	_, err := d.Identity.Probe(context.Background(), &csi.ProbeRequest{}, grpc.WaitForReady(true))
 	require.NoError(b, err)
 	return d
+}
+
+// keepInMemory is for the clients' own directories, which are not what is measured.
+func (b bench) keepInMemory(dir string) {
+	require.NoError(b, syscall.Mount("tmpfs", dir, "tmpfs", 0, ""))
 }
 
 func asBerth(*driver.Driver, *exec.Cmd) {}

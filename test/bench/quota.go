@@ -17,10 +17,10 @@ func quotaSuite(b bench) {
 	}
 	b.within(func(b bench) {
 		d := b.startAlone(b.disk(quotaPool, 16*volume.GiB), asBerth)
-		quota, unenforced := label(driver.Quota), label(driver.Unenforced)
-		rates, _ := b.cycleRates([]cycler{{quota, d, driver.Quota, d.AwaitReclaim}, {unenforced, d, driver.Unenforced, d.AwaitReclaim}})
+		quota, unenforced := berthCycler("Berth", d, driver.Quota), berthCycler("Berth", d, driver.Unenforced)
+		rates, _ := b.cycleRates([]cycler{quota, unenforced})
 		b.Table(fmt.Sprintf("Lifecycles a second, %s", quotaPool), "Unenforced directory", "Quota directory / unenforced")
-		b.Row("empty node", rates.Of(unenforced), rates.Of(quota).Over(rates.Of(unenforced)))
+		b.Row("empty node", rates.Of(unenforced.name), rates.Of(quota.name).Over(rates.Of(unenforced.name)))
 	})
 	b.flatness(quotaPool, driver.Quota)
 }
