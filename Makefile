@@ -68,7 +68,7 @@ test-vm: packages ## Quotas and online growth, in a virtual machine
 test-cluster: packages ## Berth on a real three-node cluster (ARGS='-run Name')
 	@scripts/test.sh -parallel 4 ./test/cluster/... $(ARGS)
 
-soak: packages ## The long run of the crash, model and move tests
+soak: packages ## The long run of the ext4, crash, model and move tests
 	go test -count=1 -timeout=0 -p 1 -v ./internal/linux/ext4 ./test/crash ./test/model ./test/move -long $(ARGS)
 
 bench: packages ## Run the benchmarks (ARGS=-help)
