@@ -3,6 +3,8 @@ package driver_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -122,4 +124,26 @@ func TestAPodStartsEvenIfItsFilesystemCannotBeResized(t *testing.T) {
 	require.NoError(t, os.Remove(resize2fs))
 	grow(t, v, 2*ext4.Size)
 	require.NoError(t, pod.Write(v, make([]byte, ext4.Size)))
+}
+
+func TestAVolumeWithNoInodeLeftIsCheckedAndGrows(t *testing.T) {
+	t.Parallel()
+	d := start(t)
+	v := inUse(t, d, ext4)
+	var err error
+	for i := 0; err == nil; i++ {
+		err = syscall.Mknod(filepath.Join(v.Path, fmt.Sprint(i)), syscall.S_IFREG|0o600, 0)
+	}
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	require.NoError(t, v.Unmount())
+	require.True(t, fsck(t, d, v.ID).Clean)
+	require.True(t, fsck(t, d, "--repair", v.ID).Clean)
+	require.True(t, fsck(t, d, v.ID).Clean, "after the repair")
+
+	require.NoError(t, v.Mount())
+	grow(t, v, 8*ext4.Size)
+	requireSize(t, v, 8*ext4.Size)
+	assert.Empty(t, must(v.Problems())(t))
+	assert.NoDirExists(t, filepath.Join(v.Path, "lost+found"))
+	put(t, filepath.Join(v.Path, "one more"), nil)
 }

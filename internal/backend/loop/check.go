@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berth-csi/berth/internal/linux/filesystem"
+	"github.com/berth-csi/berth/internal/linux/loop"
 	"github.com/berth-csi/berth/internal/pool"
 	"github.com/berth-csi/berth/internal/report"
 	"github.com/berth-csi/berth/internal/volume"
@@ -39,4 +42,15 @@ func (b *Backend) Check(ctx context.Context, v *pool.Item, repair bool) (report.
 		err = errors.Join(dropLostAndFound(v, device), device.Flush())
 	}
 	return report.Check{Clean: clean, Output: output}, err
+}
+
+// dropLostAndFound removes the directory that e2fsck makes, unless it has put something there.
+func dropLostAndFound(v *pool.Item, device *loop.Device) error {
+	root, err := openRoot(v.Filesystem, device)
+	if err != nil {
+		return err
+	}
+	defer awaitUnmount(device)
+	_ = unix.Unlinkat(int(root.Fd()), "lost+found", unix.AT_REMOVEDIR)
+	return root.Close()
 }

@@ -123,14 +123,14 @@ func growUnmounted(ctx context.Context, v *pool.Item, device *loop.Device) error
 	if err := filesystem.GrowExt4(device.Path()); err != nil {
 		return errors.Join(err, mendGrowth(ctx, v, device))
 	}
-	return errors.Join(dropLostAndFound(v, device), device.Flush())
+	return device.Flush()
 }
 
 func mendGrowth(ctx context.Context, v *pool.Item, device *loop.Device) error {
 	if err := filesystem.MendExt4Growth(ctx, device.Path()); err != nil {
 		return err
 	}
-	if err := errors.Join(dropLostAndFound(v, device), device.Flush()); err != nil {
+	if err := device.Flush(); err != nil {
 		return err
 	}
 	return setGrowth(v, volume.GrowPending)
@@ -138,17 +138,6 @@ func mendGrowth(ctx context.Context, v *pool.Item, device *loop.Device) error {
 
 func setGrowth(v *pool.Item, growth volume.Growth) error {
 	return v.Update(func(r *volume.Record) { r.Growth = growth })
-}
-
-// dropLostAndFound removes the directory that e2fsck makes, unless it has put something there.
-func dropLostAndFound(v *pool.Item, device *loop.Device) error {
-	root, err := openRoot(v.Filesystem, device)
-	if err != nil {
-		return err
-	}
-	defer awaitUnmount(device)
-	_ = unix.Unlinkat(int(root.Fd()), "lost+found", unix.AT_REMOVEDIR)
-	return root.Close()
 }
 
 // awaitUnmount outwaits another call's child, which shares all descriptors until it has started its program.

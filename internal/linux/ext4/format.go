@@ -32,7 +32,7 @@ type formatter struct {
 }
 
 // Format writes an empty filesystem to an image that reads as zeros, and does not sync it. Anyone can
-// write to its root. It has no lost+found, which initdb would refuse and e2fsck makes when it needs one.
+// write to its root. It has no lost+found, which initdb would refuse. e2fsck makes one at a repair.
 func Format(image io.WriterAt, size int64) error {
 	if size < smallest || size > largest {
 		return fmt.Errorf("an ext4 takes from %d to %d bytes, and not %d", smallest, largest, size)

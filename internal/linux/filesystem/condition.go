@@ -1,7 +1,6 @@
 package filesystem
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -70,36 +69,4 @@ func conditionOfExt4(dir string, device uint64) Condition {
 		Errors:  len(count) > 0 && string(count) != "0\n",
 		Aborted: errors.Is(err, unix.EIO) || slices.ContainsFunc(strings.Fields(string(options)), stopped),
 	}
-}
-
-// Exit codes of the checkers.
-const (
-	e2fsckMended     = 1
-	e2fsckDamaged    = 4
-	e2fsckFailed     = 8
-	xfsRepairDamaged = 1
-	xfsRepairHasLog  = 2
-)
-
-// Check checks an unmounted filesystem, and reports whether it is left without errors. Unless told to
-// repair it changes nothing. A repair never throws an XFS log away.
-func Check(ctx context.Context, kind Kind, device string, repair bool) (clean bool, output string, err error) {
-	argv := []string{"e2fsck", "-f", "-n", device}
-	switch {
-	case kind == Ext4 && repair:
-		argv = []string{"e2fsck", "-f", "-y", device}
-	case kind == XFS && repair:
-		argv = []string{"xfs_repair", device}
-	case kind == XFS:
-		argv = []string{"xfs_repair", "-n", device}
-	}
-	output, err = run(ctx, argv...)
-	switch code := exitCode(err); {
-	case code == 0 || kind == Ext4 && code == e2fsckMended:
-		return true, output, nil
-	case kind == Ext4 && code > 0 && code&(e2fsckDamaged|e2fsckFailed) != 0,
-		kind == XFS && (code == xfsRepairDamaged || code == xfsRepairHasLog):
-		return false, output, nil
-	}
-	return false, output, err
 }

@@ -70,28 +70,10 @@ func formatXFS(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	// mkfs.xfs reads no pipe.
 	const emptyRoot = "none\n0 0\nd--777 0 0\n$\n"
-	input, err := memoryFile(emptyRoot)
-	if err != nil {
-		return err
-	}
-	defer input.Close()
-	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", "/proc/self/fd/0"}, features...)
-	_, err = runWith(ctx, input, append(argv, image)...)
+	argv := append([]string{"mkfs.xfs", "-q", "-K", "-s", "size=4096", "-p", inputPath}, features...)
+	_, err = setting{input: emptyRoot}.run(ctx, append(argv, image)...)
 	return err
-}
-
-func memoryFile(contents string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("input", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	file := os.NewFile(uintptr(fd), "input")
-	if _, err := file.WriteAt([]byte(contents), 0); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 // MountOptions are the options that every mount of the kind needs.

@@ -2,7 +2,6 @@ package filesystem
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,16 +46,12 @@ func GrowMounted(kind Kind, root *os.File, size int64) error {
 // being moved: an interruption of that could not be mended.
 func PrepareExt4Growth(ctx context.Context, device string, size int64) error {
 	// -p replays the journal, and mends only what loses nothing.
-	if err := e2fsck(ctx, "-p", device); err != nil {
+	if err := mendInPlace(ctx, "-p", device); err != nil {
 		return err
 	}
-	first, err := readFirstBlock(device)
+	super, err := readExt4Superblock(device)
 	if err != nil {
 		return err
-	}
-	super := ext4.ParseSuperblock(first)
-	if super == nil {
-		return fmt.Errorf("%s has no ext4 superblock", device)
 	}
 	if limit := super.GrowthLimit(); size > limit {
 		return fmt.Errorf("this ext4 can grow past %d bytes only while mounted, which needs CAP_SYS_RESOURCE", limit)
@@ -75,25 +70,8 @@ func GrowExt4(device string) error {
 
 // MendExt4Growth mends the bookkeeping that an interrupted GrowExt4 left half done. No file is at stake:
 // the filesystem was sound just before, and growing moved none.
-func MendExt4Growth(ctx context.Context, device string) error { return e2fsck(ctx, "-y", device) }
-
-func e2fsck(ctx context.Context, mode, device string) error {
-	_, err := run(ctx, "e2fsck", "-f", mode, device)
-	if exitCode(err) == e2fsckMended {
-		return nil
-	}
-	return err
-}
-
-// exitCode is -1 for a program that did not exit by itself.
-func exitCode(err error) int {
-	if err == nil {
-		return 0
-	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return exit.ExitCode()
-	}
-	return -1
+func MendExt4Growth(ctx context.Context, device string) error {
+	return mendInPlace(ctx, "-y", device)
 }
 
 // SyncAll writes out the whole filesystem that holds root.

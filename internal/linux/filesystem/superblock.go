@@ -2,11 +2,13 @@ package filesystem
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-csi/berth/internal/linux/ext4"
 	"github.com/berth-csi/berth/internal/linux/extent"
 )
 
@@ -21,6 +23,17 @@ func readFirstBlock(path string) (*[blockBytes]byte, error) {
 	block := new([blockBytes]byte)
 	_, err = io.ReadFull(file, block[:])
 	return block, err
+}
+
+func readExt4Superblock(path string) (*ext4.Superblock, error) {
+	first, err := readFirstBlock(path)
+	if err != nil {
+		return nil, err
+	}
+	if super := ext4.ParseSuperblock(first); super != nil {
+		return super, nil
+	}
+	return nil, fmt.Errorf("%s has no ext4 superblock", path)
 }
 
 func isXFS(first *[blockBytes]byte) bool { return string(first[:4]) == "XFSB" }
