@@ -163,10 +163,11 @@ func (c *copier) copyFrozen(ctx context.Context, live liveSource, written extent
 	})
 }
 
-// timeSample estimates how long copying takes, from a part of it.
+// timeSample estimates how long copying takes, from a part of it. No one place stands for the rest: a new
+// journal is zeros, which are read and not written.
 func (c *copier) timeSample(ctx context.Context, written extent.Ranges) (time.Duration, error) {
 	// The sample takes less than a snapshot has been promised. A clone's pool has its headroom.
-	sample := written.First(min(sampleBytes, max(c.target.bytes, c.draft.Pool.Available(volume.Loop), volume.MiB)))
+	sample := written.Sample(min(sampleBytes, max(c.target.bytes, c.draft.Pool.Available(volume.Loop), volume.MiB)))
 	scratch, err := createFile(c.draft.Pool, c.draft.Dir(), unix.O_TMPFILE)
 	if err != nil {
 		return 0, err

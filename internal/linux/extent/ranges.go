@@ -28,6 +28,18 @@ func (all Ranges) First(bytes int64) (first Ranges) {
 	return first
 }
 
+// Sample returns about that many of their bytes, in pieces from all over them.
+func (all Ranges) Sample(bytes int64) (sample Ranges) {
+	share := float64(bytes) / float64(all.Bytes())
+	var seen, taken int64
+	for piece := range all.Pieces(chunkBytes) {
+		if seen += piece.Length; float64(taken) < share*float64(seen) {
+			sample, taken = append(sample, piece), taken+piece.Length
+		}
+	}
+	return sample.First(bytes)
+}
+
 // Pieces cuts them into ranges of at most that many bytes.
 func (all Ranges) Pieces(bytes int64) iter.Seq[Range] {
 	return func(yield func(Range) bool) {
