@@ -23,10 +23,10 @@ const (
 
 // warmUps are the new volumes that are being readied for their first pod, or wait to be.
 type warmUps struct {
-	// disk keeps a burst of claims from taking the disk away from the pods.
-	disk    *semaphore.Weighted
 	mu      sync.Mutex
 	byImage map[string]warmUp
+	// turns keep a burst of claims from taking a disk away from its pods.
+	turns map[uint64]*semaphore.Weighted
 }
 
 type warmUp struct {
@@ -36,7 +36,7 @@ type warmUp struct {
 }
 
 func newWarmUps() *warmUps {
-	return &warmUps{disk: semaphore.NewWeighted(1), byImage: map[string]warmUp{}}
+	return &warmUps{byImage: map[string]warmUp{}, turns: map[uint64]*semaphore.Weighted{}}
 }
 
 // WarmUp uses the time between Create and the first call that needs the volume. It readies a loop device,
@@ -62,15 +62,25 @@ func (w *warmUps) prewriteJournal(ctx context.Context, v *pool.Item) error {
 	if v.Block() {
 		return nil
 	}
-	if err := w.disk.Acquire(ctx, 1); err != nil {
+	turn := w.turnOn(v.Pool.Device())
+	if err := turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer w.disk.Release(1)
+	defer turn.Release(1)
 	journal, err := filesystem.Journal(kindOf(v), v.Image(), v.Size)
 	if err != nil {
 		return err
 	}
 	return extent.Prewrite(ctx, v.Image(), journal.First(prewriteLimit))
+}
+
+func (w *warmUps) turnOn(disk uint64) *semaphore.Weighted {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.turns[disk] == nil {
+		w.turns[disk] = semaphore.NewWeighted(1)
+	}
+	return w.turns[disk]
 }
 
 // stop returns once the item's image is closed, which takes one write at most.

@@ -38,6 +38,8 @@ type numbers struct {
 	next  atomic.Uint64
 	idle  []idleDevice // oldest first
 	timer *time.Timer
+	// coming counts the spares that are being made.
+	coming atomic.Int32
 	// removing keeps a removal from missing a spare that is being made.
 	removing sync.RWMutex
 }
@@ -86,8 +88,10 @@ func (s *numbers) takeIdle() (n Number, found bool) {
 func (s *numbers) addSpare(ctx context.Context) {
 	s.removing.RLock()
 	defer s.removing.RUnlock()
+	coming := int(s.coming.Add(1))
+	defer s.coming.Add(-1)
 	s.mu.Lock()
-	enough := len(s.idle) >= enoughSpares
+	enough := len(s.idle)+coming > enoughSpares
 	s.mu.Unlock()
 	if enough || ctx.Err() != nil {
 		return

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,7 +27,12 @@ func TestSparesAreFewAreTakenFirstAndAreAllRemoved(t *testing.T) {
 
 	// With a timer there, none is set that could remove a spare early.
 	s.timer = &time.Timer{}
-	for range enoughSpares + 2 {
+	var burst sync.WaitGroup
+	for range 2 * enoughSpares {
+		burst.Go(func() { s.addSpare(t.Context()) })
+	}
+	burst.Wait()
+	for range enoughSpares {
 		s.addSpare(t.Context())
 	}
 	spares := slices.Clone(s.idle)
