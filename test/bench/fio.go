@@ -69,7 +69,7 @@ func fioSuite(b bench) {
 		b.within(func(b bench) {
 			dirs := map[string]string{}
 			for _, c := range contenders {
-				dirs[c.name] = c.create(b)
+				dirs[c.name] = c.create(b, schedulerPause)
 				b.writeData(dirs[c.name], 256*volume.MiB)
 			}
 			for _, w := range steadyWorkloads {
@@ -77,8 +77,11 @@ func fioSuite(b bench) {
 			}
 		})
 		for _, w := range []workload{syncedAppend, smallFiles} {
-			compare(w, func(b bench, c place) string { return c.create(b) })
+			compare(w, func(b bench, c place) string { return c.create(b, schedulerPause) })
 		}
+
+		// A volume that is staged at once has had no time to have its journal written ahead.
+		compare(workload{syncedAppend.name + " staged at once", syncedAppend.args}, func(b bench, c place) string { return c.create(b, 0) })
 
 		b.JudgeWorst(fmt.Sprintf("fio, unenforced directory / bare, %s", pool), &directory, figure.AtLeast(0.97))
 		b.JudgeWorst(fmt.Sprintf("fio, loop / by hand, %s", pool), &loop, figure.AtLeast(1))

@@ -36,7 +36,7 @@ func pgbenchSuite(b bench) {
 }
 
 func (b bench) startDatabase(programs string, p place) database {
-	d, data := database{p.name, programs, sandbox.Dir(b)}, filepath.Join(p.create(b), "postgres")
+	d, data := database{p.name, programs, sandbox.Dir(b)}, filepath.Join(p.create(b, schedulerPause), "postgres")
 	d.run(b, "initdb", "--auth=trust", "--no-locale", "--username=postgres", data)
 	d.run(b, "pg_ctl", "start", "--pgdata", data, "--log", filepath.Join(d.socketDir, "log"), "--options", "-c listen_addresses= -k "+d.socketDir)
 	b.Cleanup(func() { d.run(b, "pg_ctl", "stop", "--pgdata", data, "--mode=immediate") })

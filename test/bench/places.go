@@ -22,7 +22,7 @@ const schedulerPause = 250 * time.Millisecond
 type place struct {
 	name string
 	// create returns a new one, which lasts until the part ends.
-	create func(b bench) string
+	create func(b bench, beforeStaging time.Duration) string
 }
 
 // places are the contenders of the suites that measure I/O. They share one disk.
@@ -38,19 +38,19 @@ func (b bench) places(pool poolKind, volumeSize int64) places {
 		room += volumeSize
 	}
 	disk := b.disk(pool, room, (*scratch.Filesystem).Prewrite)
-	volumes := func(d *driver.Driver, kind driver.Kind) func(bench) string {
-		return func(b bench) string {
+	volumes := func(d *driver.Driver, kind driver.Kind) func(bench, time.Duration) string {
+		return func(b bench, beforeStaging time.Duration) string {
 			v := d.Created(driver.Spec{Kind: kind, Size: volumeSize})
-			time.Sleep(schedulerPause)
+			time.Sleep(beforeStaging)
 			return b.keepMounted(d, v).Path
 		}
 	}
 	d := driver.Start(b, onDisk(disk))
 	all := places{
-		bare:      place{"bare pool", func(b bench) string { return b.subdirectory(disk) }},
+		bare:      place{"bare pool", func(b bench, _ time.Duration) string { return b.subdirectory(disk) }},
 		directory: place{label(driver.Unenforced), volumes(d, driver.Unenforced)},
 		loop:      place{"loop", volumes(d, driver.Ext4)},
-		byHand:    place{"loop by hand", func(b bench) string { return b.loopByHand(b.subdirectory(disk), volumeSize) }},
+		byHand:    place{"loop by hand", func(b bench, _ time.Duration) string { return b.loopByHand(b.subdirectory(disk), volumeSize) }},
 	}
 	if b.baseline != "" {
 		config := onDisk(b.subdirectory(disk))

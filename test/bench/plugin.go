@@ -1,12 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-csi/berth/test/bench/figure"
@@ -35,32 +36,32 @@ func pluginSuite(b bench) {
 		})
 		seen.await(time.Now(), "bound claims", seen.bound, count)
 		made = count
-		b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes", count, len(c.Workers)))
+		b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes", count, len(c.Workers)), count, 0)
 	}
 	seen.deleteAll(time.Now(), 0)
 }
 
-// timePlugin holds the commands that read the whole cluster against kubectl's listing of what they must read too.
-func (b bench) timePlugin(c *cluster.Cluster, size string) {
+// timePlugin holds the commands that read the whole cluster against kubectl's listing of what they must read
+// too. Each must exit with at most that status.
+func (b bench) timePlugin(c *cluster.Cluster, size string, volumes, worstStatus int) {
 	type command struct {
-		name string
-		new  func() *exec.Cmd
+		name       string
+		new        func() *exec.Cmd
+		leastLines int
 	}
-	listing := command{"kubectl get pv,pvc,pods", func() *exec.Cmd { return c.Command("kubectl", "get", "pv,pvc,pods", "--all-namespaces") }}
-	commands := []command{listing}
-	for _, args := range [][]string{{"status"}, {"volumes", "--all-namespaces"}, {"doctor"}} {
-		commands = append(commands, command{"kubectl berth " + args[0], func() *exec.Cmd { return c.Plugin(b, args...) }})
+	plugin := func(leastLines int, args ...string) command {
+		return command{"kubectl berth " + args[0], func() *exec.Cmd { return c.Plugin(b, args...) }, leastLines}
 	}
+	listing := command{"kubectl get pv,pvc,pods", func() *exec.Cmd { return c.Command("kubectl", "get", "pv,pvc,pods", "--all-namespaces") }, 2 * volumes}
+	commands := []command{listing, plugin(len(c.Workers), "status"), plugin(volumes, "volumes", "--all-namespaces"), plugin(1, "doctor")}
 	var times figure.Series
 	figure.Interleave(b.repeats, commands, func(each command) {
 		cmd := each.new()
-		times.Add(each.name, b.timed(func() error {
-			// A command that has found a fault in the cluster has still done its work.
-			if output, err := cmd.Output(); len(output) == 0 {
-				return errors.Join(fmt.Errorf("%s printed nothing", each.name), err)
-			}
-			return nil
-		}))
+		var output []byte
+		var err error
+		times.Add(each.name, figure.Milliseconds(func() { output, err = cmd.Output() }))
+		require.True(b, cmd.ProcessState != nil && cmd.ProcessState.Exited() && cmd.ProcessState.ExitCode() <= worstStatus, "%s: %v", each.name, err)
+		require.GreaterOrEqual(b, bytes.Count(output, []byte("\n")), each.leastLines, "the lines of %s", each.name)
 	})
 	b.Table(size, "Milliseconds", "Times kubectl's")
 	for _, each := range commands {

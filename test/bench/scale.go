@@ -51,7 +51,8 @@ func scaleSuite(b bench) {
 	}
 	bound := b.requests(c)
 
-	b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes that have no kubelet", b.claims, b.nodes))
+	// The plugin reports that it cannot reach these nodes.
+	b.timePlugin(c, fmt.Sprintf("%d volumes on %d nodes that have no kubelet", b.claims, b.nodes), b.claims, 1)
 	b.Say("%s claims a second were deleted.", figure.Number(float64(b.claims)/seen.deleteAll(time.Now(), 0)))
 	gone := b.requests(c)
 
