@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
@@ -72,8 +73,19 @@ func (s census) await(start time.Time, what string, current func() int, wanted i
 
 // deleteAll returns the seconds from start until the pods, the claims and their volumes are gone.
 func (s census) deleteAll(start time.Time, graceSeconds int64) float64 {
-	require.NoError(s, s.ns.Pods.DeleteCollection(context.Background(), *metav1.NewDeleteOptions(graceSeconds), metav1.ListOptions{}))
-	require.NoError(s, s.ns.Claims.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	// One request for thousands of objects would time out.
+	pods, _ := s.pods.List(labels.Everything())
+	s.inParallel(len(pods), func(i int) error {
+		// Its StatefulSet's deletion may have taken it already.
+		if err := s.ns.Pods.Delete(context.Background(), pods[i].Name, *metav1.NewDeleteOptions(graceSeconds)); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+	claims, _ := s.claims.List(labels.Everything())
+	s.inParallel(len(claims), func(i int) error {
+		return s.ns.Claims.Delete(context.Background(), claims[i].Name, metav1.DeleteOptions{})
+	})
 	left := func() int {
 		return count(s.pods.List, always) + count(s.claims.List, always) + count(s.volumes.List, always)
 	}
