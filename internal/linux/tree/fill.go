@@ -39,10 +39,11 @@ func startFilling(ctx context.Context) *filling {
 }
 
 func (f *filling) work(ctx context.Context) {
-	buffer := make([]byte, chunkBytes)
+	// A filler that gets no file needs none.
+	buffer := sync.OnceValue(func() []byte { return make([]byte, chunkBytes) })
 	for files := range f.waiting {
 		if f.failure.Load() == nil {
-			if err := files.fill(ctx, buffer); err != nil {
+			if err := files.fill(ctx, buffer()); err != nil {
 				path, _ := os.Readlink(files.source.path())
 				f.failure.CompareAndSwap(nil, new(fmt.Errorf("%.300q: %w", path, err)))
 			}
