@@ -26,12 +26,11 @@ const (
 // Copy copies ranges to the same places in a file that reads as zeros, and does not sync it. Both files
 // may be open for direct I/O. The copy shares no block with its source, and leaves out runs of zeros.
 func Copy(ctx context.Context, from, to *os.File, ranges Ranges, pace Pace) error {
-	// Mapped memory is aligned for direct I/O, and goes back to the system as soon as the copy ends.
-	buffers, err := unix.Mmap(-1, 0, int(pace)*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	buffers, free, err := alignedZeros(int(pace) * chunkBytes)
 	if err != nil {
-		return os.NewSyscallError("mmap", err)
+		return err
 	}
-	defer unix.Munmap(buffers) //nolint:errcheck // It fails only for memory that is not mapped.
+	defer free()
 
 	group, running := errgroup.WithContext(ctx)
 	chunks := make(chan Range)
@@ -68,4 +67,11 @@ func copyChunk(from, to *os.File, offset int64, buffer []byte) error {
 	}
 	_, err := to.WriteAt(buffer, offset)
 	return err
+}
+
+// alignedZeros maps memory, which suits direct I/O and goes back to the system as soon as it is freed.
+func alignedZeros(length int) (zeros []byte, free func(), err error) {
+	zeros, err = unix.Mmap(-1, 0, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	// Unmapping fails only for memory that is not mapped.
+	return zeros, func() { _ = unix.Munmap(zeros) }, os.NewSyscallError("mmap", err)
 }

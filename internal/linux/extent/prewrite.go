@@ -33,12 +33,11 @@ func Prewrite(ctx context.Context, path string, ranges Ranges) error {
 	if err != nil {
 		return err
 	}
-	// Mapped memory is aligned for direct I/O, and takes no room while it is only read.
-	zeros, err := unix.Mmap(-1, 0, chunkBytes, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE)
+	zeros, free, err := alignedZeros(chunkBytes)
 	if err != nil {
-		return os.NewSyscallError("mmap", err)
+		return err
 	}
-	defer unix.Munmap(zeros) //nolint:errcheck // It fails only for memory that is not mapped.
+	defer free()
 
 	for piece := range ranges.Before(info.Size()).Without(written).Pieces(chunkBytes) {
 		if err := ctx.Err(); err != nil {
