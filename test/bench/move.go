@@ -30,12 +30,7 @@ const (
 type moveTimes struct{ tar, copy, down, rebinding figure.Sample }
 
 func moveSuite(b bench) {
-	var config cluster.Config
-	for _, name := range []string{"worker-1", "worker-2"} {
-		disks := map[string]cluster.DiskSpec{cluster.DefaultPool: {Filesystem: "ext4", Size: 12 * cluster.Gi}}
-		config.Workers = append(config.Workers, cluster.Worker{Name: name, Disks: disks})
-	}
-	c := cluster.Start(b, config)
+	c := cluster.Start(b, cluster.Config{Workers: ext4Workers(2, cluster.DefaultPool, 12*cluster.Gi)})
 	b.Table("Moving a "+movedVolume+" ext4 volume, seconds", "tar", "Copy", "Downtime", "Of that, rebinding")
 	for _, data := range b.moveSizes {
 		b.within(func(b bench) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -32,14 +33,20 @@ const usualPolling = "node: {capacityPollInterval: 30s}\n"
 //go:embed hostpath.yaml
 var hostPathManifest string
 
+// ext4Workers describes workers that each have one disk.
+func ext4Workers(count int, mountPoint string, size int64) (workers []cluster.Worker) {
+	for i := range count {
+		disks := map[string]cluster.DiskSpec{mountPoint: {Filesystem: "ext4", Size: size}}
+		workers = append(workers, cluster.Worker{Name: fmt.Sprint("worker-", i+1), Disks: disks})
+	}
+	return workers
+}
+
 // clusterWithPeers starts three workers with Kubernetes' default rate limits. Every class keeps its
 // volumes on the same disk of each.
 func (b bench) clusterWithPeers() (c *cluster.Cluster, classes []string) {
 	config := cluster.Config{Values: usualPolling + "pools: {default: {path: " + cluster.BulkPool + "}}"}
-	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
-		disks := map[string]cluster.DiskSpec{cluster.BulkMount: {Filesystem: "ext4", Size: int64(b.replicas+8) * cluster.Gi}}
-		config.Workers = append(config.Workers, cluster.Worker{Name: name, Disks: disks})
-	}
+	config.Workers = ext4Workers(3, cluster.BulkMount, int64(b.replicas+8)*cluster.Gi)
 	c, classes = cluster.Start(b, config), []string{loopClass, directoryClass, stockLocalPath, tunedLocalPath}
 	b.installLocalPath(c)
 	if b.hostPath != "" {

@@ -19,12 +19,9 @@ var unthrottled = []string{"--kube-api-qps=1000", "--kube-api-burst=2000"}
 
 // pluginSuite gives three real nodes ever more volumes. The scale suite has many nodes, which the plugin cannot reach.
 func pluginSuite(b bench) {
-	config := cluster.Config{Values: usualPolling, ControllerManagerArgs: unthrottled}
-	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
-		disks := map[string]cluster.DiskSpec{cluster.DefaultPool: {Filesystem: "ext4", Size: 4 * cluster.Gi}}
-		config.Workers = append(config.Workers, cluster.Worker{Name: name, Disks: disks})
-	}
-	c := cluster.Start(b, config)
+	c := cluster.Start(b, cluster.Config{
+		Values: usualPolling, ControllerManagerArgs: unthrottled, Workers: ext4Workers(3, cluster.DefaultPool, 4*cluster.Gi),
+	})
 	ns := c.Namespace(b)
 	seen, made := b.census(c, ns), 0
 	for _, count := range []int{fewVolumes, max(fewVolumes, b.volumes)} {
